@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PYTEST := $(BIN)/pytest -q -n 2 --dist loadfile
+
+.PHONY: demo lint test test-full
+
+demo: .venv/.has-demo
+	$(BIN)/mergeform demo $(ARGS)
+
+lint: .venv/.has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test: lint
+	$(PYTEST)
+
+test-full: lint
+	$(PYTEST) --full
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.has-demo: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[demo]'
+	touch $@
+
+.venv/.has-dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[demo,dev]'
+	touch $@ .venv/.has-demo

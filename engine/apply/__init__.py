@@ -1,0 +1,1 @@
+"""Following a plan's operations."""

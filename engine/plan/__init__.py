@@ -1,0 +1,1 @@
+"""Working out what must change, and in which order."""

@@ -1,0 +1,1 @@
+"""Plans, state and diagnostics as text and JSON."""

@@ -1,0 +1,1 @@
+"""Terraform's state format 4, and the journal beside it."""

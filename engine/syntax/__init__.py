@@ -1,0 +1,1 @@
+"""HCL, JSON and YAML behind one body and one expression interface."""

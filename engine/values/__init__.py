@@ -1,0 +1,1 @@
+"""Typed, immutable values with unknowns and marks."""

@@ -1,0 +1,1 @@
+"""What the runner writes for people to read."""

@@ -1,0 +1,1 @@
+"""What the runner keeps in AWS."""

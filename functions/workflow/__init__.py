@@ -1,0 +1,1 @@
+"""The runner's decisions, free of boto3 and HTTP."""

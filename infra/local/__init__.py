@@ -1,0 +1,1 @@
+"""The runner's real parts on loopback."""

@@ -1,0 +1,1 @@
+"""A Terraform-compatible engine, and the serverless GitOps runner around it."""

@@ -1,0 +1,1 @@
+"""The kit that native providers are written with."""

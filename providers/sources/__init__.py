@@ -1,0 +1,1 @@
+"""Where configuration and modules come from."""
