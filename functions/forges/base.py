@@ -1,10 +1,13 @@
 """What the runner needs from a git host. One `Forge` speaks for one repository."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, Protocol
 
 StatusState = Literal["pending", "success", "failure", "error"]
+ForgeKind = Literal["github", "gitea"]
+EntryKind = Literal["file", "symlink", "submodule"]
 
 
 class ForgeError(Exception):
@@ -17,6 +20,22 @@ class ForgeUnavailable(ForgeError):
     def __init__(self, message: str, retry_after: float) -> None:
         super().__init__(message)
         self.retry_after = retry_after
+
+
+class NotFound(ForgeError):
+    """The forge says there is no such thing. It says the same of what our credential may not see."""
+
+
+class RepositoryRefused(ForgeError):
+    """The repository's content is past a limit or malformed. Trying again does not help."""
+
+
+class MergeConflict(Exception):
+    """Two commits do not merge. `paths` is empty where they share no history."""
+
+    def __init__(self, paths: Sequence[str]) -> None:
+        self.paths = tuple(paths)
+        super().__init__(f"conflicts in {', '.join(paths)}" if paths else "the commits share no history")
 
 
 @dataclass(frozen=True)
@@ -113,3 +132,59 @@ class Forge(Protocol):
     def edit_issue(self, number: int, title: str, body: str) -> Issue: ...
 
     def close_issue(self, number: int) -> None: ...
+
+
+@dataclass(frozen=True)
+class Entry:
+    kind: EntryKind
+    # A blob's id, so equal content has an equal sha. For a submodule, the commit that it pins.
+    sha: str
+    size: int
+    executable: bool = False
+
+
+class Tree(Protocol):
+    """The files of one commit or merge. Usable while its repository is open."""
+
+    @property
+    def entries(self) -> Mapping[str, Entry]:
+        """By path from the root, with `/` between names. Folders are not listed."""
+
+    def read(self, path: str) -> bytes:
+        """A file's content or a symlink's target; links are never followed.
+
+        Raises KeyError for a submodule or an unlisted path, and RepositoryRefused for too large a file.
+        """
+
+
+class Repository(Protocol):
+    """Git objects fetched from a forge. A sha that no fetch has brought raises NotFound."""
+
+    def fetch_branch(self, branch: str) -> str:
+        """Fetches the branch with its whole history and returns its tip."""
+
+    def fetch_pull_request(self, number: int) -> str:
+        """Fetches the pull request's head, which outlives its branch, and returns it."""
+
+    def has_commit(self, sha: str) -> bool: ...
+
+    def is_ancestor(self, ancestor: str, descendant: str) -> bool:
+        """A commit is its own ancestor. One that was never fetched is nobody's."""
+
+    def merge_base(self, a: str, b: str) -> str | None: ...
+
+    def parents(self, sha: str) -> list[str]: ...
+
+    def commit_time(self, sha: str) -> datetime:
+        """The committer's time. Whoever made the commit chose it."""
+
+    def commits_between(self, old: str, new: str) -> list[str]:
+        """Those that `new` reaches and `old` does not, parents before children."""
+
+    def tree(self, sha: str) -> Tree: ...
+
+    def merged_tree(self, base_sha: str, head_sha: str) -> Tree:
+        """What merging `head_sha` into `base_sha` would give. Raises MergeConflict."""
+
+    def changed_paths(self, a: Tree, b: Tree) -> list[str]:
+        """Sorted paths that were added, removed or changed. A rename gives both names."""
