@@ -1,0 +1,82 @@
+"""What every test shares: an environment that cannot reach a real account, and real servers on loopback.
+
+Servers start when a test first asks for one, once in each pytest process.
+"""
+
+import os
+
+import pytest
+
+from infra.local import aws
+from tests.support import sampling
+
+CLOSED_PORT = "http://127.0.0.1:9"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="run whole matrices, and the tests marked `full`")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "full: too slow for the default run; collected only with --full")
+    for name in list(os.environ):
+        if name.startswith(("AWS_", "TF_", "MERGEFORM_")) or name == sampling.FULL:
+            del os.environ[name]
+    os.environ.update(aws.environment(CLOSED_PORT), CHECKPOINT_DISABLE="1", SAM_CLI_TELEMETRY="0")
+    if config.getoption("--full"):
+        os.environ[sampling.FULL] = "1"
+
+
+def pytest_collection_modifyitems(config, items):
+    if not sampling.is_full():
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("full")])
+        items[:] = [item for item in items if not item.get_closest_marker("full")]
+
+
+def _fail_skip_in_ci(report):
+    if report.skipped and os.environ.get("CI"):
+        report.outcome = "failed"
+        report.longrepr = f"CI allows no skipped or xfailed test: {report.longrepr}"
+        vars(report).pop("wasxfail", None)
+    return report
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport():
+    return _fail_skip_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_make_collect_report():
+    return _fail_skip_in_ci((yield))
+
+
+@pytest.fixture(scope="session")
+def tofu(tmp_path_factory):
+    from tests.support.tofu import Tofu
+
+    return Tofu(tmp_path_factory.mktemp("tofu"))
+
+
+@pytest.fixture(scope="session")
+def moto(tmp_path_factory):
+    from tests.support.servers import running_moto
+
+    with running_moto(tmp_path_factory.mktemp("moto")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def ministack():
+    from tests.support.servers import running_ministack
+
+    with running_ministack() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def gitea():
+    from tests.support.servers import running_gitea
+
+    with running_gitea() as server:
+        yield server
