@@ -1,0 +1,25 @@
+"""The files that a configuration may read."""
+
+from typing import Literal, Protocol
+
+FileKind = Literal["file", "folder"]
+
+
+class Files(Protocol):
+    """Paths use `/`, and relative ones start at the root module's folder. Symbolic links are followed.
+
+    Failures are `OSError`s with a `strerror`: `PermissionError` for a path outside what may be read.
+    """
+
+    def read(self, path: str) -> bytes: ...
+
+    def names(self, folder: str) -> list[str]:
+        """The folder's entries, sorted."""
+
+    def kind(self, path: str) -> FileKind | None:
+        """None only when nothing is there."""
+
+    def absolute(self, path: str) -> str: ...
+
+    def home(self) -> str:
+        """What `~` stands for."""

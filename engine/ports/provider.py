@@ -1,0 +1,215 @@
+"""A provider, shaped like Terraform's plugin protocol so that native and plugin providers look alike.
+
+Values that cross this port have no marks and conform to the schema. Methods are called from several
+threads at once, and raise `DiagnosticError` when they fail.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Protocol
+
+from engine.addresses import Mode, ProviderSource
+from engine.diagnostics import Diagnostic, DiagnosticError, error
+from engine.schema import Block, ResourceSchema
+from engine.values.errors import Path
+from engine.values.value import Value
+
+
+@dataclass(frozen=True, slots=True)
+class Identity:
+    version: int
+    data: Mapping[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class RemoteObject:
+    value: Value
+    private: bytes = b""
+    identity: Identity | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class PlanRequest:
+    type_name: str
+    # None for a create, which is also how the new half of a replacement is planned.
+    prior: RemoteObject | None
+    # The configuration, with the prior value (or null) of each computed attribute that it leaves out.
+    proposed: Value
+    config: Value
+
+
+@dataclass(frozen=True, slots=True)
+class PlannedObject:
+    value: Value
+    requires_replace: Sequence[Path] = ()
+    private: bytes = b""
+    # Providers on the older SDK bend the rules between configuration, plan and result.
+    legacy: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    """Durable before the first call, and the same for every call of one operation, across crashes."""
+
+    # 32 hex digits, for idempotency tokens, generated names and marker tags.
+    token: str
+    started_at: datetime
+    # From the latest `Pending`, if one was recorded.
+    handle: Any = None
+
+
+@dataclass(frozen=True, slots=True)
+class ApplyRequest:
+    """A create has no `prior`; a delete has neither `planned` nor `config`."""
+
+    type_name: str
+    prior: RemoteObject | None
+    planned: Value | None
+    config: Value | None
+    private: bytes
+    attempt: Attempt
+
+
+@dataclass(frozen=True, slots=True)
+class Applied:
+    # None after a delete.
+    result: RemoteObject | None
+    legacy: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Pending:
+    """Not finished: call `apply` again after `wait` seconds, perhaps in another process, with `handle`."""
+
+    # JSON data, and not None.
+    handle: Any
+    wait: float
+    # The object as it stands, wholly known, once a create has made one. It is kept, tainted, if the rest fails.
+    partial: RemoteObject | None = None
+
+
+class ApplyFailed(DiagnosticError):
+    """A failure that left something behind. A plain `DiagnosticError` says that this call changed nothing."""
+
+    def __init__(
+        self, *diagnostics: Diagnostic, partial: RemoteObject | None = None, outcome_unknown: bool = False
+    ) -> None:
+        super().__init__(*diagnostics)
+        self.partial = partial
+        # The request may have been carried out though no answer came: the intent stays in the journal.
+        self.outcome_unknown = outcome_unknown
+
+
+@dataclass(frozen=True, slots=True)
+class Opened:
+    """An ephemeral resource, until it is closed."""
+
+    value: Value
+    private: bytes = b""
+
+
+class Provider(ABC):
+    """One instance serves one provider configuration. Schemas and validation need no `configure`."""
+
+    # False where objects exist only in state, so that an interrupted operation is simply repeated.
+    has_remote_objects = True
+
+    @abstractmethod
+    def settings_schema(self) -> Block: ...
+
+    @abstractmethod
+    def type_names(self, mode: Mode) -> Collection[str]: ...
+
+    @abstractmethod
+    def schema(self, mode: Mode, type_name: str) -> ResourceSchema | None:
+        """None for a type that the provider lacks."""
+
+    @abstractmethod
+    def validate_settings(self, settings: Value) -> Sequence[Diagnostic]: ...
+
+    @abstractmethod
+    def validate(self, mode: Mode, type_name: str, config: Value) -> Sequence[Diagnostic]:
+        """Any part of `config` may be unknown."""
+
+    @abstractmethod
+    def configure(self, settings: Value) -> None:
+        """While planning, a setting that depends on a resource may be unknown."""
+
+    @abstractmethod
+    def target(self) -> Mapping[str, str]:
+        """Where changes land (account, region, endpoints), without secrets. It is part of a review."""
+
+    @abstractmethod
+    def upgrade(self, type_name: str, version: int, attributes: Mapping[str, Any]) -> Value:
+        """An object's `attributes` from state, as a value of today's schema."""
+
+    @abstractmethod
+    def read(self, type_name: str, prior: RemoteObject) -> RemoteObject | None:
+        """None only when the object is certainly gone."""
+
+    def read_batch_size(self, type_name: str) -> int:
+        return 1
+
+    def read_many(
+        self, type_name: str, priors: Sequence[RemoteObject]
+    ) -> Sequence[RemoteObject | DiagnosticError | None]:
+        """Found, gone or failed, for each of at most `read_batch_size` objects, in order."""
+        outcomes: list[RemoteObject | DiagnosticError | None] = []
+        for prior in priors:
+            try:
+                outcomes.append(self.read(type_name, prior))
+            except DiagnosticError as failure:
+                outcomes.append(failure)
+        return outcomes
+
+    @abstractmethod
+    def plan(self, request: PlanRequest) -> PlannedObject:
+        """Runs on the engine's own thread, so it should not wait on a network."""
+
+    @abstractmethod
+    def apply(self, request: ApplyRequest) -> Applied | Pending:
+        """An update or delete that was cut off is sent again, so both must bear repeating."""
+
+    def recover(self, type_name: str, planned: Value, attempt: Attempt) -> Pending | None:
+        """What became of a create that has no recorded result. Only reads, since planning calls it too.
+
+        None: it made nothing. `Pending`: it made `partial`, and `apply` can finish it with the handle.
+        Raises when it cannot tell, or cannot tell its own object from a stranger's.
+        """
+        raise error("The provider cannot tell", f"{type_name} has no way to find an interrupted create.")
+
+    @abstractmethod
+    def import_object(self, type_name: str, import_id: str) -> RemoteObject:
+        """Enough of the object for `read`, which the engine calls next."""
+
+    @abstractmethod
+    def read_data(self, type_name: str, config: Value) -> Value: ...
+
+    def move(
+        self, type_name: str, source_type: str, version: int, attributes: Mapping[str, Any]
+    ) -> RemoteObject:
+        """An object that a `moved` block turns from `source_type` into `type_name`."""
+        raise error("Unsupported move", f"A {source_type} cannot become a {type_name}.")
+
+    def open_ephemeral(self, type_name: str, config: Value) -> Opened:
+        raise error("Unsupported ephemeral resource", f"The provider has no ephemeral {type_name}.")
+
+    def close_ephemeral(self, type_name: str, private: bytes) -> None:  # noqa: B027
+        """Most ephemeral resources hold nothing open."""
+
+    def call_function(self, name: str, arguments: Sequence[Value]) -> Value:
+        """Needs no `configure`. The arguments are as written: not converted, and perhaps null or unknown."""
+        raise error("Unknown provider function", f'The provider has no function named "{name}".')
+
+    def close(self) -> None:  # noqa: B027
+        """Releases connections and processes."""
+
+
+class Providers(Protocol):
+    def create(self, source: ProviderSource) -> Provider:
+        """A new, unconfigured instance. Raises for a provider that is not available."""
+
+    def implementation(self, source: ProviderSource) -> str:
+        """Which code answers for `source`, such as "native". A saved plan insists on the same."""

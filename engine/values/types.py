@@ -1,0 +1,136 @@
+"""The type system: cty's, as Terraform uses it."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+
+class Type:
+    """`str()` gives the name that error messages use."""
+
+    __slots__ = ()
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Primitive(Type):
+    name: str
+
+    def __str__(self) -> str:
+        return self.name
+
+
+STRING = Primitive("string")
+NUMBER = Primitive("number")
+BOOL = Primitive("bool")
+# Stands for a type that is not decided yet: `any` in a constraint.
+DYNAMIC = Primitive("dynamic")
+
+
+@dataclass(frozen=True, slots=True)
+class ListType(Type):
+    element: Type
+
+    def __str__(self) -> str:
+        return f"list of {self.element}"
+
+
+@dataclass(frozen=True, slots=True)
+class SetType(Type):
+    element: Type
+
+    def __str__(self) -> str:
+        return f"set of {self.element}"
+
+
+@dataclass(frozen=True, slots=True)
+class MapType(Type):
+    element: Type
+
+    def __str__(self) -> str:
+        return f"map of {self.element}"
+
+
+@dataclass(frozen=True, slots=True)
+class TupleType(Type):
+    elements: tuple[Type, ...]
+
+    def __str__(self) -> str:
+        return "tuple"
+
+
+class ObjectType(Type):
+    """`optional` is for constraints only; the type of a value never has any."""
+
+    __slots__ = ("_hash", "attributes", "optional")
+
+    def __init__(self, attributes: Mapping[str, Type], optional: Iterable[str] = ()) -> None:
+        self.attributes: Mapping[str, Type] = dict(sorted(attributes.items()))
+        self.optional = frozenset(optional)
+        self._hash: int | None = None
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (
+            isinstance(other, ObjectType)
+            and self.attributes == other.attributes
+            and self.optional == other.optional
+        )
+
+    def __hash__(self) -> int:
+        if self._hash is None:
+            self._hash = hash(tuple(self.attributes.items()))
+        return self._hash
+
+    def __repr__(self) -> str:
+        return f"ObjectType({self.attributes!r})"
+
+    def __str__(self) -> str:
+        return "object"
+
+
+CollectionType = ListType | SetType | MapType
+
+_PRIMITIVES = {primitive.name: primitive for primitive in (STRING, NUMBER, BOOL, DYNAMIC)}
+
+
+def has_dynamic(type_: Type) -> bool:
+    if isinstance(type_, CollectionType):
+        return has_dynamic(type_.element)
+    if isinstance(type_, TupleType):
+        return any(map(has_dynamic, type_.elements))
+    if isinstance(type_, ObjectType):
+        return any(map(has_dynamic, type_.attributes.values()))
+    return type_ is DYNAMIC
+
+
+def type_to_json(type_: Type) -> Any:
+    match type_:
+        case ListType(element):
+            return ["list", type_to_json(element)]
+        case SetType(element):
+            return ["set", type_to_json(element)]
+        case MapType(element):
+            return ["map", type_to_json(element)]
+        case TupleType(elements):
+            return ["tuple", [type_to_json(element) for element in elements]]
+        case ObjectType():
+            attributes = {name: type_to_json(inner) for name, inner in type_.attributes.items()}
+            return ["object", attributes, *([sorted(type_.optional)] if type_.optional else [])]
+    return str(type_)
+
+
+def type_from_json(data: Any) -> Type:
+    match data:
+        case str() if data in _PRIMITIVES:
+            return _PRIMITIVES[data]
+        case ["list", element]:
+            return ListType(type_from_json(element))
+        case ["set", element]:
+            return SetType(type_from_json(element))
+        case ["map", element]:
+            return MapType(type_from_json(element))
+        case ["tuple", list(elements)]:
+            return TupleType(tuple(map(type_from_json, elements)))
+        case ["object", dict(attributes), *optional]:
+            inner = {name: type_from_json(attribute) for name, attribute in attributes.items()}
+            return ObjectType(inner, optional[0] if optional else ())
+    raise ValueError(f"{data!r} does not describe a type")

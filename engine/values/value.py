@@ -1,0 +1,197 @@
+"""The value itself, and the ways to make one."""
+
+import json
+import unicodedata
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any
+
+from engine.values.errors import ValueProblem
+from engine.values.numbers import Number, rounded
+from engine.values.types import (
+    BOOL,
+    DYNAMIC,
+    NUMBER,
+    STRING,
+    ListType,
+    MapType,
+    ObjectType,
+    SetType,
+    TupleType,
+    Type,
+)
+
+MAX_DEPTH = 128
+
+
+class Mark(Enum):
+    SENSITIVE = "sensitive"
+    EPHEMERAL = "ephemeral"
+
+
+Marks = frozenset[Mark]
+NO_MARKS: Marks = frozenset()
+SENSITIVE: Marks = frozenset({Mark.SENSITIVE})
+EPHEMERAL: Marks = frozenset({Mark.EPHEMERAL})
+
+
+@dataclass(frozen=True, slots=True)
+class Unknown:
+    """What is known of a value that is not. Facts only narrow it, so ignoring them is always safe."""
+
+    not_null: bool = False
+    prefix: str = ""
+    min_length: int = 0
+    max_length: int | None = None
+
+
+UNKNOWN = Unknown()
+
+
+class Value:
+    """Immutable. Make one with the functions below.
+
+    `raw` is None (null), an `Unknown`, a `str`, a `Number`, a `bool`, a tuple of values (list, set, tuple)
+    or a dict of values in key order (map, object). `==` is structural, and blind to marks.
+    """
+
+    __slots__ = ("deep_marks", "depth", "marks", "raw", "type", "wholly_known")
+
+    def __init__(self, type_: Type, raw: Any, marks: Marks = NO_MARKS) -> None:
+        self.type = type_
+        self.raw = raw
+        self.marks = marks
+        kind = type(raw)
+        known, depth = kind is not Unknown, 0
+        if kind is tuple or kind is dict:
+            child: Value
+            for child in raw if kind is tuple else raw.values():
+                if not child.wholly_known:
+                    known = False
+                if child.deep_marks:
+                    marks |= child.deep_marks
+                if child.depth >= depth:
+                    depth = child.depth + 1
+            if depth > MAX_DEPTH:
+                raise ValueProblem(f"values may nest at most {MAX_DEPTH} levels deep")
+        self.wholly_known: bool = known
+        self.deep_marks: Marks = marks
+        self.depth: int = depth
+
+    @property
+    def is_null(self) -> bool:
+        return self.raw is None
+
+    @property
+    def is_known(self) -> bool:
+        return type(self.raw) is not Unknown
+
+    def marked(self, marks: Marks) -> "Value":
+        return self if marks <= self.marks else Value(self.type, self.raw, self.marks | marks)
+
+    def unmarked(self) -> "Value":
+        """Without its own marks; those of its elements stay."""
+        return Value(self.type, self.raw) if self.marks else self
+
+    def deeply_unmarked(self) -> "Value":
+        if not self.deep_marks:
+            return self
+        raw = self.raw
+        if type(raw) is tuple:
+            raw = tuple(child.deeply_unmarked() for child in raw)
+        elif type(raw) is dict:
+            raw = {key: child.deeply_unmarked() for key, child in raw.items()}
+        return Value(self.type, raw)
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (
+            isinstance(other, Value) and self.type == other.type and self.raw == other.raw
+        )
+
+    def __hash__(self) -> int:
+        return hash(tuple(self.raw.items()) if type(self.raw) is dict else self.raw)
+
+    def __repr__(self) -> str:
+        return f"Value({self.type}, {'<marked>' if self.marks else repr(self.raw)})"
+
+
+TRUE = Value(BOOL, True)
+FALSE = Value(BOOL, False)
+NULL = Value(DYNAMIC, None)
+ANYTHING = Value(DYNAMIC, UNKNOWN)
+
+
+def string(text: str) -> Value:
+    return Value(STRING, text if text.isascii() else unicodedata.normalize("NFC", text))
+
+
+def number(amount: Number) -> Value:
+    return Value(NUMBER, rounded(amount))
+
+
+def boolean(flag: bool) -> Value:
+    return TRUE if flag else FALSE
+
+
+def null(type_: Type) -> Value:
+    return Value(type_, None)
+
+
+def unknown(type_: Type, facts: Unknown = UNKNOWN) -> Value:
+    return Value(type_, facts)
+
+
+def list_of(element: Type, items: Iterable[Value]) -> Value:
+    return Value(ListType(element), tuple(items))
+
+
+def map_of(element: Type, items: Mapping[str, Value]) -> Value:
+    return Value(MapType(element), dict(sorted(items.items())))
+
+
+def tuple_of(items: Iterable[Value]) -> Value:
+    raw = tuple(items)
+    return Value(TupleType(tuple(item.type for item in raw)), raw)
+
+
+def object_of(items: Mapping[str, Value]) -> Value:
+    raw = dict(sorted(items.items()))
+    return Value(ObjectType({name: item.type for name, item in raw.items()}), raw)
+
+
+def set_of(element: Type, items: Iterable[Value]) -> Value:
+    """An element has no path of its own, so its marks move up to the set."""
+    marks = NO_MARKS
+    distinct: dict[Value, None] = {}
+    undecided = []
+    for item in items:
+        marks |= item.deep_marks
+        if item.wholly_known:
+            distinct[item.deeply_unmarked()] = None
+        else:
+            undecided.append(item.deeply_unmarked())
+    return Value(SetType(element), tuple(sorted([*distinct, *undecided], key=_set_order)), marks)
+
+
+def _set_order(item: Value) -> tuple[int, Any]:
+    if item.is_null or not item.is_known:
+        return (2 if item.is_null else 1, 0)
+    return (0, _spelling(item) if isinstance(item.raw, tuple | dict) else item.raw)
+
+
+def _spelling(item: Value) -> str:
+    """The text by which cty orders set elements that are not primitive. Users see that order."""
+    raw = item.raw
+    if raw is None or isinstance(raw, Unknown):
+        return "~" if raw is None else "?"
+    if item.type is STRING:
+        return json.dumps(raw, ensure_ascii=False)
+    if item.type is BOOL:
+        return "T" if raw else "F"
+    if item.type is NUMBER:
+        return f"{float(raw):.10g}" if abs(raw) < 1e300 else str(raw)
+    if isinstance(item.type, MapType):
+        return "{" + "".join(f"{_spelling(string(key))}:{_spelling(raw[key])};" for key in raw) + "}"
+    inner = "".join(f"{_spelling(child)};" for child in (raw.values() if isinstance(raw, dict) else raw))
+    return f"[{inner}]" if isinstance(item.type, ListType | SetType) else f"<{inner}>"
