@@ -19,6 +19,10 @@ test: lint
 test-full: lint
 	$(PYTEST) --full
 
+# `sam build` asks for build-<function>, once for each function in template.yaml.
+build-%: .venv/.has-demo
+	$(BIN)/python -m infra.bundle "$(ARTIFACTS_DIR)"
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
