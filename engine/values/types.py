@@ -102,6 +102,35 @@ def has_dynamic(type_: Type) -> bool:
     return type_ is DYNAMIC
 
 
+def without_optional(type_: Type) -> Type:
+    """The type that values have once they are converted to the constraint `type_`."""
+    if isinstance(type_, CollectionType):
+        element = without_optional(type_.element)
+        return type_ if element is type_.element else type(type_)(element)
+    if isinstance(type_, TupleType):
+        elements = tuple(map(without_optional, type_.elements))
+        return type_ if elements == type_.elements else TupleType(elements)
+    if isinstance(type_, ObjectType):
+        attributes = {name: without_optional(inner) for name, inner in type_.attributes.items()}
+        return ObjectType(attributes) if type_.optional or attributes != type_.attributes else type_
+    return type_
+
+
+def conforms(given: Type, wanted: Type) -> bool:
+    """Whether `given` is `wanted`, with anything in the places that `wanted` leaves open."""
+    if wanted is DYNAMIC or given is wanted:
+        return True
+    if isinstance(given, CollectionType) and isinstance(wanted, CollectionType):
+        return type(given) is type(wanted) and conforms(given.element, wanted.element)
+    if isinstance(given, TupleType) and isinstance(wanted, TupleType):
+        same_length = len(given.elements) == len(wanted.elements)
+        return same_length and all(map(conforms, given.elements, wanted.elements))
+    if isinstance(given, ObjectType) and isinstance(wanted, ObjectType):
+        same_names = given.attributes.keys() == wanted.attributes.keys()
+        return same_names and all(map(conforms, given.attributes.values(), wanted.attributes.values()))
+    return False
+
+
 def type_to_json(type_: Type) -> Any:
     match type_:
         case ListType(element):

@@ -1,0 +1,1 @@
+"""The built-in functions, in files by family. `table` finds them by name."""
