@@ -1,0 +1,389 @@
+"""The difference between two values, laid out as Terraform lays it out.
+
+A side that is None has no value at all, which is not the same as a null. Every value is drawn through
+`DiffWriter.value` or `DiffWriter.nested_block`, and those two look at marks before anything else.
+"""
+
+import json
+from collections.abc import Iterator, Sequence
+from itertools import zip_longest
+from typing import Any, NamedTuple
+
+from engine.render.align import align
+from engine.render.lines import Line, Span, Style
+from engine.render.literal import UNKNOWN_TEXT, key_text, mask, primitive_text, quoted
+from engine.schema import Block, Nested, Nesting
+from engine.values.codec import from_untyped
+from engine.values.errors import Path, ValueProblem
+from engine.values.numbers import parse_number
+from engine.values.paths import children, marked_paths, with_children
+from engine.values.types import MapType, SetType
+from engine.values.value import MAX_DEPTH, NO_MARKS, SENSITIVE, Mark, Marks, Value
+
+STEP = 4
+FORCES_REPLACEMENT = Span(" # forces replacement", Style.DANGER)
+TO_NULL = Span(" -> null", Style.FAINT)
+_ARROW = Span(" -> ", Style.UPDATE)
+# Shown even when unchanged, since they say which object this is.
+_IDENTIFYING = frozenset({"id", "name", "tags"})
+# One very long key must not pad all the others.
+_MAX_KEY_WIDTH = 80
+
+
+class Pair(NamedTuple):
+    before: Value | None
+    after: Value | None
+    # Where a change forces replacement, from here down.
+    forcing: Sequence[Path] = ()
+    schema: Nested | None = None
+
+    @property
+    def sides(self) -> list[Value]:
+        return [side for side in (self.before, self.after) if side is not None]
+
+    @property
+    def marks(self) -> Marks:
+        return NO_MARKS.union(*(side.marks for side in self.sides))
+
+    @property
+    def symbol(self) -> str:
+        before, after = self.before, self.after
+        if before is None or after is None:
+            return "+" if before is None else "-"
+        return "" if _equal(before, after) else "~"
+
+    def holds(self, kind: type) -> bool:
+        return all(type(side.raw) is kind for side in self.sides)
+
+
+def _equal(before: Value, after: Value) -> bool:
+    if before.is_null and after.is_null:
+        return True
+    if not after.wholly_known or before != after:
+        return False
+    return all(
+        set(marked_paths(before, mark)) == set(marked_paths(after, mark))
+        for mark in before.deep_marks | after.deep_marks
+    )
+
+
+def present(value: Value | None) -> Value | None:
+    return None if value is None or value.is_null else value
+
+
+def _by_step(paths: Sequence[Path]) -> dict[str | int, list[Path]]:
+    below: dict[str | int, list[Path]] = {}
+    for path in paths:
+        if path:
+            below.setdefault(path[0], []).append(path[1:])
+    return below
+
+
+def _members(pair: Pair) -> Iterator[tuple[str, Pair]]:
+    before: dict[str, Value] = {} if pair.before is None else pair.before.raw
+    after: dict[str, Value] = {} if pair.after is None else pair.after.raw
+    forcing = _by_step(pair.forcing)
+    for key in sorted(before.keys() | after.keys()):
+        yield key, Pair(before.get(key), after.get(key), forcing.get(key, ()))
+
+
+def _with_marks_of(value: Value, other: Value) -> Value:
+    if not other.deep_marks:
+        return value
+    if other.marks or not isinstance(value.raw, dict | tuple):
+        return value.marked(other.marks)
+    if isinstance(value.type, SetType):
+        return value.marked(other.deep_marks)
+    theirs = dict(children(other))
+    return with_children(
+        value, (_with_marks_of(child, theirs[at]) if at in theirs else child for at, child in children(value))
+    )
+
+
+def _elements(pair: Pair) -> list[Pair]:
+    old, new = (side.raw if side is not None else () for side in (pair.before, pair.after))
+    ordered = not any(isinstance(side.type, SetType) for side in pair.sides)
+    forcing = _by_step(pair.forcing) if ordered else {}
+
+    def element(at: int | None, to: int | None, same: bool = False) -> Pair:
+        before, after = (None if at is None else old[at]), (None if to is None else new[to])
+        if at != to and not same:
+            # A secret's place may now hold its unmarked predecessor or successor.
+            if before is not None and at is not None and at < len(new):
+                before = _with_marks_of(before, new[at])
+            if after is not None and to is not None and to < len(old):
+                after = _with_marks_of(after, old[to])
+        return Pair(
+            before, after, [path for step in {at, to} if step is not None for path in forcing.get(step, ())]
+        )
+
+    pairs: list[Pair] = []
+    for gone, come, same in align(old, new):
+        items = [*(old[at] for at in gone), *(new[to] for to in come)]
+        if same or (ordered and all(type(item.raw) is dict for item in items)):
+            pairs += (element(at, to, same) for at, to in zip_longest(gone, come))
+        else:
+            pairs += (*(element(at, None) for at in gone), *(element(None, to) for to in come))
+    return pairs if ordered else sorted(pairs, key=lambda item: item.after is not None)
+
+
+def _unique_members(members: list[tuple[str, Any]]) -> dict[str, Any]:
+    unique = dict(members)
+    if len(unique) != len(members):
+        raise ValueError("decoding would hide a repeated key")
+    return unique
+
+
+def _decode_json(text: str, indent: int) -> Value | None:
+    if not text.lstrip().startswith(("{", "[")):
+        return None
+    try:
+        decoded = from_untyped(
+            json.loads(
+                text, parse_float=parse_number, parse_constant=parse_number, object_pairs_hook=_unique_members
+            )
+        )
+    except (ValueError, ValueProblem, RecursionError):
+        return None
+    return decoded if decoded.depth + indent // STEP <= MAX_DEPTH else None
+
+
+class DiffWriter:
+    """Each method carries on the line that its caller began, and leaves its own last line open."""
+
+    def __init__(self, show_unchanged: bool = False) -> None:
+        self._rows: list[tuple[int, str, list[Span | str]]] = []
+        self._show_unchanged = show_unchanged
+
+    def lines(self) -> list[Line]:
+        return [Line(*parts, indent=indent, symbol=symbol) for indent, symbol, parts in self._rows]
+
+    def start(self, indent: int, symbol: str, *parts: Span | str) -> None:
+        self._rows.append((indent, symbol, list(parts)))
+
+    def add(self, *parts: Span | str) -> None:
+        self._rows[-1][2].extend(parts)
+
+    def _forces(self, forced: object) -> None:
+        if forced:
+            self.add(FORCES_REPLACEMENT)
+
+    def _hidden(self, count: int, noun: str, indent: int) -> None:
+        if count:
+            self.start(
+                indent, "", Span(f"# ({count} unchanged {noun}{'s' * (count > 1)} hidden)", Style.FAINT)
+            )
+
+    def value(self, pair: Pair, indent: int, end: Span | str = "") -> None:
+        """`end` follows the value, ahead of any comment."""
+        if pair.marks:
+            self.add(mask(pair.marks), end)
+            self._forces(pair.forcing)
+        elif pair.holds(dict):
+            self._mapping(pair, indent, end)
+        elif pair.holds(tuple):
+            self._sequence(pair, indent, end)
+        elif pair.holds(str):
+            self._string(pair, indent, end)
+        elif pair.symbol == "~":
+            self._exchange(pair, indent, end)
+        else:
+            side = pair.sides[0]
+            self.add(primitive_text(side) if side.is_known else UNKNOWN_TEXT, end)
+            self._forces(pair.forcing)
+
+    def _exchange(self, pair: Pair, indent: int, end: Span | str) -> None:
+        """For two sides that have no shape in common."""
+        if any(side.deep_marks and side.is_known for side in pair.sides) and all(
+            side.is_known and not side.is_null for side in pair.sides
+        ):
+            # With no paths in common, nothing says which part of the other side is the secret.
+            self.add(mask(NO_MARKS.union(*(side.deep_marks for side in pair.sides))), end)
+        else:
+            self.value(Pair(pair.before, None, schema=pair.schema), indent)
+            self.add(_ARROW)
+            self.value(Pair(None, pair.after, schema=pair.schema), indent, end)
+        self._forces(pair.forcing)
+
+    def _string(self, pair: Pair, indent: int, end: Span | str) -> None:
+        texts = [side.raw for side in pair.sides]
+        decoded = [_decode_json(text, indent) for text in texts]
+        if all(item is not None for item in decoded):
+            self._json(pair, decoded[0], decoded[-1], indent, end)
+        elif any("\n" in text for text in texts):
+            self._heredoc(pair, indent, end)
+        else:
+            self.add(quoted(texts[0]), *((_ARROW, quoted(texts[-1])) if texts[0] != texts[-1] else ()), end)
+            self._forces(pair.forcing)
+
+    def _json(
+        self, pair: Pair, first: Value | None, last: Value | None, indent: int, end: Span | str
+    ) -> None:
+        inner = Pair(None if pair.before is None else first, None if pair.after is None else last)
+        symbol = inner.symbol
+        respelt = pair.symbol == "~" and not symbol
+        self.add("jsonencode(")
+        if symbol != "~" and not respelt and not inner.sides[0].raw:
+            self.value(inner, indent)
+            self.add(")", end)
+            self._forces(pair.forcing)
+            return
+        if respelt:
+            self.add(Span(" # whitespace changes", Style.FAINT))
+        self._forces(pair.forcing)
+        self.start(indent + STEP, "~" if symbol == "~" else "")
+        self.value(inner, indent + STEP)
+        self.start(indent, "", ")", end)
+
+    def _heredoc(self, pair: Pair, indent: int, end: Span | str) -> None:
+        texts = [side.raw for side in pair.sides]
+        if all(text.endswith("\n") for text in texts):
+            texts = [text[:-1] for text in texts]
+        old, new = texts[0].split("\n"), texts[-1].split("\n")
+        self.add("<<-EOT")
+        self._forces(pair.forcing)
+        for gone, come, same in align(old, new):
+            for at in gone:
+                self.start(indent + STEP, "" if same else "-", old[at])
+            for to in () if same else come:
+                self.start(indent + STEP, "+", new[to])
+        self.start(indent, "", "EOT", end)
+
+    def _sequence(self, pair: Pair, indent: int, end: Span | str) -> None:
+        elements = _elements(pair)
+        if not elements:
+            self.add("[]", end)
+            self._forces(pair.forcing)
+            return
+        symbols = [element.symbol for element in elements]
+        self.add("[")
+        placed = any(symbol and element.forcing for symbol, element in zip(symbols, elements, strict=True))
+        self._forces(() in pair.forcing or (pair.forcing and not placed))
+        is_set = isinstance(pair.sides[-1].type, SetType)
+        show_all = self._show_unchanged or not any(symbols)
+        schema = pair.schema and Nested(pair.schema.block, Nesting.SINGLE)
+        hidden = 0
+        for at, element in enumerate(elements):
+            # A list keeps one neighbour on each side of a change, to show where it is.
+            if not (show_all or symbols[at] or (not is_set and any(symbols[max(at - 1, 0) : at + 2]))):
+                hidden += 1
+                continue
+            if not is_set:
+                self._hidden(hidden, "element", indent + STEP)
+                hidden = 0
+            self.start(indent + STEP, symbols[at])
+            forcing = element.forcing if symbols[at] else ()
+            self.value(element._replace(schema=schema, forcing=forcing), indent + STEP, ",")
+        self._hidden(hidden, "element", indent + STEP)
+        self.start(indent, "", "]", end)
+
+    def _mapping(self, pair: Pair, indent: int, end: Span | str) -> None:
+        if not any(side.raw for side in pair.sides):
+            self.add("{}", end)
+            self._forces(pair.forcing)
+            return
+        members = dict(_members(pair))
+        self.add("{")
+        placed = any(member.forcing and member.symbol for member in members.values())
+        self._forces(() in pair.forcing or (pair.forcing and not placed))
+        show_all = not pair.symbol
+        if pair.schema and pair.schema.nesting is not Nesting.MAP:
+            self.body(pair, pair.schema.block, indent + STEP, show_all)
+        else:
+            is_map = pair.schema is not None or isinstance(pair.sides[-1].type, MapType)
+            schema = pair.schema and Nested(pair.schema.block, Nesting.SINGLE)
+            named = {
+                quoted(key) if is_map else key_text(key): member._replace(schema=schema)
+                for key, member in members.items()
+            }
+            self.assignments(named, indent + STEP, "element" if is_map else "attribute", show_all, is_map)
+        self.start(indent, "", "}", end)
+
+    def assignments(
+        self, members: dict[str, Pair], indent: int, noun: str, show_all: bool, to_null: bool = True
+    ) -> None:
+        width = max((len(name) for name in members if len(name) <= _MAX_KEY_WIDTH), default=0)
+        hidden = 0
+        for name, member in members.items():
+            symbol = member.symbol
+            if not (symbol or show_all or self._show_unchanged or name in _IDENTIFYING):
+                hidden += 1
+                continue
+            if symbol == "~":
+                self._note_sensitivity(member, indent)
+            self.start(indent, symbol, f"{name:{width}} = ")
+            gone = to_null and symbol == "-" and not member.sides[0].is_null
+            self.value(member if symbol else member._replace(forcing=()), indent, TO_NULL if gone else "")
+        self._hidden(hidden, noun, indent)
+
+    def _note_sensitivity(self, pair: Pair, indent: int) -> None:
+        was, will_be = (Mark.SENSITIVE in side.marks for side in pair.sides)
+        if was != will_be and pair.sides[1].is_known:
+            note = f"# This value {'becomes' if will_be else 'stops being'} sensitive."
+            unchanged = " The value is unchanged." if pair.before == pair.after else ""
+            self.start(indent - 2, "", Span(note + unchanged, Style.WARNING))
+
+    def body(self, pair: Pair, block: Block, indent: int, show_all: bool = False) -> None:
+        """The lines between a block's braces. Nulls are left out, as they are in a configuration."""
+        attributes: dict[str, Pair] = {}
+        blocks: list[tuple[str, Pair, Block]] = []
+        for name, member in _members(pair):
+            before, after = present(member.before), present(member.after)
+            if before is None and after is None:
+                continue
+            attribute = block.attributes.get(name)
+            if attribute and (attribute.sensitive or attribute.write_only):
+                before, after = (side and side.marked(SENSITIVE) for side in (before, after))
+            member = Pair(before, after, member.forcing, attribute.nested if attribute else None)
+            if nested := block.blocks.get(name):
+                blocks += ((title, one, nested.block) for title, one in _blocks(name, member, nested))
+            else:
+                attributes[key_text(name)] = member
+        self.assignments(attributes, indent, "attribute", show_all)
+        shown = [item for item in blocks if show_all or self._show_unchanged or item[1].symbol]
+        previous = "" if attributes else None
+        for title, one, inner in shown:
+            if previous not in (None, title.partition(" ")[0]):
+                self.start(0, "")
+            previous = title.partition(" ")[0]
+            self.start(indent, one.symbol, title)
+            self.nested_block(one, inner, indent, show_all)
+        if len(shown) < len(blocks) and previous is not None:
+            self.start(0, "")
+        self._hidden(len(blocks) - len(shown), "block", indent)
+
+    def nested_block(self, pair: Pair, block: Block, indent: int, show_all: bool = False) -> None:
+        forced = () in pair.forcing
+        if pair.marks or not pair.holds(dict):
+            unknown = not pair.marks and not pair.sides[-1].is_known
+            self.add(" ", UNKNOWN_TEXT if unknown else mask(pair.marks or SENSITIVE))
+            self._forces(pair.forcing)
+            return
+        self.add(" {")
+        opening = len(self._rows)
+        self._forces(forced)
+        self.body(pair, block, indent + STEP, show_all)
+        if len(self._rows) == opening and not forced:
+            self.add("}")
+        else:
+            self.start(indent, "", "}")
+
+
+def _blocks(name: str, pair: Pair, nested: Nested) -> list[tuple[str, Pair]]:
+    """Each block of one type, with its title."""
+    if pair.marks:
+        return [(name, pair)] if any(side.raw not in ((), {}) for side in pair.sides) else []
+    if pair.after is not None and not pair.after.is_known:
+        gone = [] if pair.before is None else _blocks(name, Pair(pair.before, None), nested)
+        return [*gone, (name, Pair(None, pair.after, pair.forcing))]
+    if nested.nesting is Nesting.MAP and pair.holds(dict):
+        found = [(f"{name} {quoted(key)}", member) for key, member in _members(pair)]
+    elif pair.holds(tuple):
+        found = [(name, element) for element in _elements(pair)]
+    else:
+        return [(name, pair)]
+    if pair.forcing and (() in pair.forcing or not any(one.forcing and one.symbol for _, one in found)):
+        return [
+            (title, one._replace(forcing=[(), *one.forcing]) if one.symbol else one) for title, one in found
+        ]
+    return found
