@@ -1,0 +1,144 @@
+Comment: >-
+  A thin loop. A function answers with the next message, whose status says what to do with it.
+  Messages hold ids only; functions/workflow/messages.py describes them.
+StartAt: Route
+States:
+  Route:
+    Type: Choice
+    Choices:
+      - {Variable: $.kind, StringEquals: pull_request, Next: UsePlanFunction}
+      - {Variable: $.kind, StringEquals: branch, Next: UseApplyFunction}
+    Default: UseDriftFunction
+  UsePlanFunction:
+    Type: Pass
+    Parameters:
+      function: ${PlanFunction}
+      last: {message: {run.$: $$.Execution.Name, trigger.$: $}}
+    Next: Step
+  UseApplyFunction:
+    Type: Pass
+    Parameters:
+      function: ${ApplyFunction}
+      last: {message: {run.$: $$.Execution.Name, trigger.$: $}}
+    Next: Step
+  UseDriftFunction:
+    Type: Pass
+    Parameters:
+      function: ${DriftFunction}
+      last: {message: {run.$: $$.Execution.Name, trigger.$: $}}
+    Next: Step
+
+  Step:
+    Type: Task
+    Resource: arn:${Partition}:states:::lambda:invoke
+    Parameters: {FunctionName.$: $.function, Payload: {message.$: $.last.message}}
+    ResultSelector: {message.$: $.Payload}
+    ResultPath: $.last
+    Retry:
+      - ErrorEquals: [Lambda.TooManyRequestsException, Lambda.ServiceException, Lambda.SdkClientException]
+        IntervalSeconds: 2
+        MaxAttempts: 10
+      # Every step bears repeating, so a timeout or a crash is simply tried again.
+      - {ErrorEquals: [States.ALL], IntervalSeconds: 1, MaxAttempts: 2}
+    Catch:
+      - {ErrorEquals: [States.ALL], ResultPath: null, Next: Finalise}
+    Next: Answer
+  Answer:
+    Type: Choice
+    Choices:
+      - {Variable: $.last.message.status, StringEquals: continue, Next: Step}
+      - {Variable: $.last.message.status, StringEquals: wait, Next: Wait}
+      - {Variable: $.last.message.status, StringEquals: stacks, Next: Stacks}
+      - {Variable: $.last.message.status, StringEquals: done, Next: Done}
+    Default: Failed
+  Wait: {Type: Wait, SecondsPath: $.last.message.seconds, Next: Step}
+  Finalise:
+    Type: Task
+    Resource: arn:${Partition}:states:::lambda:invoke
+    Parameters: {FunctionName.$: $.function, Payload: {message.$: $.last.message, finalise: true}}
+    ResultSelector: {message.$: $.Payload}
+    ResultPath: $.last
+    Retry:
+      - {ErrorEquals: [States.ALL], IntervalSeconds: 2, MaxAttempts: 5}
+    Next: Answer
+  Done: {Type: Succeed}
+  Failed: {Type: Fail, Error: RunFailed, Cause: The function's log has the reason under this execution's name.}
+
+  Stacks:
+    Type: Map
+    ItemsPath: $.last.message.stacks
+    MaxConcurrency: 4
+    ItemSelector:
+      function.$: $.function
+      last:
+        message:
+          run.$: $.last.message.run
+          trigger.$: $.last.message.trigger
+          step: work
+          stack.$: $$.Map.Item.Value
+    ResultPath: null
+    Catch:
+      - {ErrorEquals: [States.ALL], ResultPath: null, Next: Finalise}
+    Next: Step
+    ItemProcessor:
+      ProcessorConfig: {Mode: INLINE}
+      StartAt: NeedsPlanner
+      States:
+        NeedsPlanner:
+          Type: Choice
+          Choices:
+            - {Variable: $.last.message.trigger.kind, StringEquals: branch, Next: StackStep}
+          Default: Planner
+        # The planner evaluates untrusted code, so its answer is dropped: it cannot steer the run.
+        # If it fails, the next step finds no result in the bucket and reports that.
+        Planner:
+          Type: Task
+          Resource: arn:${Partition}:states:::lambda:invoke
+          Parameters:
+            FunctionName: ${PlannerFunction}
+            Payload: {message.$: $.last.message}
+          ResultPath: null
+          Retry:
+            - ErrorEquals: [Lambda.TooManyRequestsException, Lambda.ServiceException, Lambda.SdkClientException]
+              IntervalSeconds: 2
+              MaxAttempts: 10
+            - {ErrorEquals: [States.ALL], IntervalSeconds: 1, MaxAttempts: 1}
+          Catch:
+            - {ErrorEquals: [States.ALL], ResultPath: null, Next: StackStep}
+          Next: StackStep
+        StackStep:
+          Type: Task
+          Resource: arn:${Partition}:states:::lambda:invoke
+          Parameters: {FunctionName.$: $.function, Payload: {message.$: $.last.message}}
+          ResultSelector: {message.$: $.Payload}
+          ResultPath: $.last
+          Retry:
+            - ErrorEquals: [Lambda.TooManyRequestsException, Lambda.ServiceException, Lambda.SdkClientException]
+              IntervalSeconds: 2
+              MaxAttempts: 10
+            - {ErrorEquals: [States.Timeout, Sandbox.Timedout, Lambda.Unknown], IntervalSeconds: 1, MaxAttempts: 4}
+            - {ErrorEquals: [States.ALL], IntervalSeconds: 1, MaxAttempts: 2}
+          Catch:
+            - {ErrorEquals: [States.ALL], ResultPath: null, Next: StackFinalise}
+          Next: StackAnswer
+        StackAnswer:
+          Type: Choice
+          Choices:
+            - {Variable: $.last.message.status, StringEquals: continue, Next: StackStep}
+            - {Variable: $.last.message.status, StringEquals: wait, Next: StackWait}
+          Default: StackEnded
+        StackWait: {Type: Wait, SecondsPath: $.last.message.seconds, Next: StackStep}
+        StackFinalise:
+          Type: Task
+          Resource: arn:${Partition}:states:::lambda:invoke
+          Parameters: {FunctionName.$: $.function, Payload: {message.$: $.last.message, finalise: true}}
+          ResultSelector: {message.$: $.Payload}
+          ResultPath: $.last
+          Retry:
+            - {ErrorEquals: [States.ALL], IntervalSeconds: 2, MaxAttempts: 5}
+          # One stack's failure must not cut off another's apply.
+          Catch:
+            - {ErrorEquals: [States.ALL], ResultPath: null, Next: StackEnded}
+          Next: StackAnswer
+        # The Map gathers each item's output, which counts against the payload limit.
+        StackEnded: {Type: Pass, Result: {}, End: true}

@@ -1,0 +1,638 @@
+AWSTemplateFormatVersion: "2010-09-09"
+Transform: AWS::Serverless-2016-10-31
+Description: mergeform plans pull requests, applies merges and finds drift. See docs/deploy.md.
+
+Parameters:
+  Forge:
+    Type: String
+    Description: The kind of git host. Choose gitea for Forgejo too.
+    AllowedValues: [github, gitea]
+    Default: github
+  ForgeUrl:
+    Type: String
+    Description: The git host's web address.
+    AllowedPattern: ^https?://\S+$
+    Default: https://github.com
+  Repositories:
+    Type: String
+    Description: The repositories to serve, as OWNER/NAME, separated by commas.
+    AllowedPattern: ^[\w.-]+/[\w.-]+( *, *[\w.-]+/[\w.-]+)*$
+    ConstraintDescription: must look like acme/infra,acme/network
+  PlanPolicyArns:
+    Type: CommaDelimitedList
+    Description: Read-only IAM policies for plans. Whoever can open a pull request can read what these allow.
+  ApplyPolicyArns:
+    Type: CommaDelimitedList
+    Description: IAM policies for applying reviewed changes.
+  DriftSchedule:
+    Type: String
+    Description: How often to look for drift, as an EventBridge Scheduler expression.
+    Default: rate(6 hours)
+  SweepSchedule:
+    Type: String
+    Description: How often to look for merges and pull requests that no webhook announced.
+    Default: rate(15 minutes)
+  MemorySize:
+    Type: Number
+    Description: Megabytes for each function but the webhook's. 1769 buys one whole CPU.
+    MinValue: 512
+    MaxValue: 10240
+    Default: 2048
+  RetentionDays:
+    Type: Number
+    Description: How long saved plans, diffs and logs are kept.
+    AllowedValues: [7, 14, 30, 60, 90, 180, 365]
+    Default: 90
+
+Globals:
+  Function:
+    CodeUri: .
+    Runtime: python3.13
+    Architectures: [x86_64]
+    MemorySize: !Ref MemorySize
+    Timeout: 900
+    EphemeralStorage: {Size: 4096}
+    Environment:
+      Variables:
+        POWERTOOLS_SERVICE_NAME: mergeform
+        MERGEFORM_FORGE: !Ref Forge
+        MERGEFORM_FORGE_URL: !Ref ForgeUrl
+        MERGEFORM_REPOSITORIES: !Ref Repositories
+        MERGEFORM_BUCKET: !Ref Bucket
+        MERGEFORM_RECORD_TABLE: !Ref Records
+        MERGEFORM_LOCK_TABLE: !Ref Locks
+        # By name, since the state machine refers to the functions.
+        MERGEFORM_STATE_MACHINE: !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-runs
+
+Resources:
+  # Storage
+
+  Bucket:
+    Type: AWS::S3::Bucket
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      VersioningConfiguration: {Status: Enabled}
+      BucketEncryption:
+        ServerSideEncryptionConfiguration:
+          - ServerSideEncryptionByDefault: {SSEAlgorithm: AES256}
+      OwnershipControls:
+        Rules: [{ObjectOwnership: BucketOwnerEnforced}]
+      PublicAccessBlockConfiguration:
+        BlockPublicAcls: true
+        BlockPublicPolicy: true
+        IgnorePublicAcls: true
+        RestrictPublicBuckets: true
+      LifecycleConfiguration:
+        Rules:
+          - Id: jobs
+            Prefix: jobs/
+            Status: Enabled
+            ExpirationInDays: 7
+            NoncurrentVersionExpiration: {NoncurrentDays: 1}
+          - Id: results
+            Prefix: results/
+            Status: Enabled
+            ExpirationInDays: 7
+            NoncurrentVersionExpiration: {NoncurrentDays: 1}
+          - Id: sources
+            Prefix: sources/
+            Status: Enabled
+            ExpirationInDays: 7
+            NoncurrentVersionExpiration: {NoncurrentDays: 1}
+          - Id: plans
+            Prefix: plans/
+            Status: Enabled
+            ExpirationInDays: !Ref RetentionDays
+            NoncurrentVersionExpiration: {NoncurrentDays: 1}
+          - Id: applies
+            Prefix: applies/
+            Status: Enabled
+            ExpirationInDays: !Ref RetentionDays
+            NoncurrentVersionExpiration: {NoncurrentDays: 1}
+          - Id: reviews
+            Prefix: reviews/
+            Status: Enabled
+            ExpirationInDays: 400
+            NoncurrentVersionExpiration: {NoncurrentDays: 1}
+          - Id: leftovers
+            Status: Enabled
+            ExpiredObjectDeleteMarker: true
+            AbortIncompleteMultipartUpload: {DaysAfterInitiation: 1}
+
+  BucketPolicy:
+    Type: AWS::S3::BucketPolicy
+    Properties:
+      Bucket: !Ref Bucket
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: TlsOnly
+            Effect: Deny
+            Principal: "*"
+            Action: s3:*
+            Resource: [!GetAtt Bucket.Arn, !Sub "${Bucket.Arn}/*"]
+            Condition:
+              Bool: {aws:SecureTransport: "false"}
+
+  Records:
+    Type: AWS::DynamoDB::Table
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      BillingMode: PAY_PER_REQUEST
+      AttributeDefinitions:
+        - {AttributeName: scope, AttributeType: S}
+        - {AttributeName: name, AttributeType: S}
+      KeySchema:
+        - {AttributeName: scope, KeyType: HASH}
+        - {AttributeName: name, KeyType: RANGE}
+      TimeToLiveSpecification: {AttributeName: expires, Enabled: true}
+      PointInTimeRecoverySpecification: {PointInTimeRecoveryEnabled: true}
+
+  # Terraform's own layout, so that `tofu` can lock the same states.
+  Locks:
+    Type: AWS::DynamoDB::Table
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      BillingMode: PAY_PER_REQUEST
+      AttributeDefinitions: [{AttributeName: LockID, AttributeType: S}]
+      KeySchema: [{AttributeName: LockID, KeyType: HASH}]
+
+  # Two secrets, so that the function that faces the internet cannot read the forge's credential.
+  WebhookSecret:
+    Type: AWS::SecretsManager::Secret
+    Properties:
+      Description: The key that signs webhooks. Copy it into each repository's webhook settings.
+      GenerateSecretString: {PasswordLength: 48, ExcludePunctuation: true}
+
+  # Changing SecretString here would overwrite the user's credential at the next deployment.
+  ForgeSecret:
+    Type: AWS::SecretsManager::Secret
+    Properties:
+      Description: The forge's credential, as JSON with "token", or with "app_id" and "private_key".
+      SecretString: "{}"
+
+  Logs:
+    Type: AWS::Logs::LogGroup
+    Properties:
+      LogGroupName: !Sub /mergeform/${AWS::StackName}
+      RetentionInDays: !Ref RetentionDays
+
+  WriteLogs:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Path: !Sub /mergeform/${AWS::StackName}/
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - {Effect: Allow, Action: [logs:CreateLogStream, logs:PutLogEvents], Resource: !GetAtt Logs.Arn}
+
+  # Functions. Those that read objects may list the bucket: without that, S3 answers 403 for a missing key.
+
+  WebhookFunction:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: makefile, ProjectRootDirectory: infra, ContextPath: ., WorkingDirectory: .}
+    Properties:
+      FunctionName: !Sub ${AWS::StackName}-webhook
+      Description: Checks a delivery's signature and starts a run.
+      Handler: functions.handlers.webhook.handler
+      Role: !GetAtt WebhookFunctionRole.Arn
+      LoggingConfig: {LogGroup: !Ref Logs}
+      MemorySize: 1024
+      Timeout: 10
+      EphemeralStorage: {Size: 512}
+      FunctionUrlConfig: {AuthType: NONE}
+      Environment:
+        Variables:
+          MERGEFORM_WEBHOOK_SECRET: !GetAtt WebhookSecret.Id
+
+  WebhookFunctionRole:
+    Type: AWS::IAM::Role
+    Properties:
+      Path: !Sub /mergeform/${AWS::StackName}/
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - {Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}
+      ManagedPolicyArns: [!Ref WriteLogs]
+      Policies:
+        - PolicyName: webhook
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: secretsmanager:GetSecretValue
+                Resource: !GetAtt WebhookSecret.Id
+              - Effect: Allow
+                Action: states:StartExecution
+                Resource: !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-runs
+              - Effect: Allow
+                Action: [dynamodb:GetItem, dynamodb:PutItem]
+                Resource: !GetAtt Records.Arn
+                Condition:
+                  ForAllValues:StringLike: {dynamodb:LeadingKeys: [delivery/*]}
+
+  PlanFunction:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: makefile, ProjectRootDirectory: infra, ContextPath: ., WorkingDirectory: .}
+    Properties:
+      FunctionName: !Sub ${AWS::StackName}-plan
+      Description: Finds a pull request's stacks, and posts and records their plans.
+      Handler: functions.handlers.plan.handler
+      Role: !GetAtt PlanFunctionRole.Arn
+      LoggingConfig: {LogGroup: !Ref Logs}
+      Environment:
+        Variables:
+          MERGEFORM_FORGE_SECRET: !GetAtt ForgeSecret.Id
+
+  PlanFunctionRole:
+    Type: AWS::IAM::Role
+    Properties:
+      Path: !Sub /mergeform/${AWS::StackName}/
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - {Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}
+      ManagedPolicyArns: [!Ref WriteLogs]
+      Policies:
+        - PolicyName: plan
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: secretsmanager:GetSecretValue
+                Resource: !GetAtt ForgeSecret.Id
+              - Effect: Allow
+                Action: states:StartExecution
+                Resource: !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-runs
+              - Effect: Allow
+                Action: s3:ListBucket
+                Resource: !GetAtt Bucket.Arn
+              - Effect: Allow
+                Action: s3:GetObject
+                Resource:
+                  - !Sub ${Bucket.Arn}/jobs/*
+                  - !Sub ${Bucket.Arn}/results/*
+                  - !Sub ${Bucket.Arn}/plans/*
+                  - !Sub ${Bucket.Arn}/reviews/*
+              - Effect: Allow
+                Action: s3:PutObject
+                Resource:
+                  - !Sub ${Bucket.Arn}/jobs/*
+                  - !Sub ${Bucket.Arn}/sources/*
+                  - !Sub ${Bucket.Arn}/plans/*
+                  - !Sub ${Bucket.Arn}/reviews/*
+              - Effect: Allow
+                Action: [dynamodb:GetItem, dynamodb:Query]
+                Resource: !GetAtt Records.Arn
+              - Effect: Allow
+                Action: dynamodb:PutItem
+                Resource: !GetAtt Records.Arn
+                Condition:
+                  ForAllValues:StringLike: {dynamodb:LeadingKeys: [pull/*, posting/*, lease/*, key/*]}
+
+  PlannerFunction:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: makefile, ProjectRootDirectory: infra, ContextPath: ., WorkingDirectory: .}
+    Properties:
+      FunctionName: !Sub ${AWS::StackName}-planner
+      Description: Evaluates untrusted configuration, with read-only access and no forge credential.
+      Handler: functions.handlers.planner.handler
+      Role: !GetAtt PlannerFunctionRole.Arn
+      LoggingConfig: {LogGroup: !Ref Logs}
+      Environment:
+        Variables:
+          MERGEFORM_PLAN_ROLE: !GetAtt StackPlanRole.Arn
+
+  PlannerFunctionRole:
+    Type: AWS::IAM::Role
+    Properties:
+      Path: !Sub /mergeform/${AWS::StackName}/
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - {Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}
+      ManagedPolicyArns: [!Ref WriteLogs]
+      Policies:
+        - PolicyName: planner
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: s3:ListBucket
+                Resource: !GetAtt Bucket.Arn
+              - Effect: Allow
+                Action: s3:GetObject
+                Resource:
+                  - !Sub ${Bucket.Arn}/jobs/*
+                  - !Sub ${Bucket.Arn}/sources/*
+                  - !Sub ${Bucket.Arn}/state/*
+              - Effect: Allow
+                Action: s3:PutObject
+                Resource: !Sub ${Bucket.Arn}/results/*
+              - Effect: Allow
+                Action: dynamodb:GetItem
+                Resource: !GetAtt Locks.Arn
+
+  ApplyFunction:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: makefile, ProjectRootDirectory: infra, ContextPath: ., WorkingDirectory: .}
+    Properties:
+      FunctionName: !Sub ${AWS::StackName}-apply
+      Description: Applies a branch's reviewed changes under the state's lock.
+      Handler: functions.handlers.apply.handler
+      Role: !GetAtt ApplyFunctionRole.Arn
+      LoggingConfig: {LogGroup: !Ref Logs}
+      Environment:
+        Variables:
+          MERGEFORM_FORGE_SECRET: !GetAtt ForgeSecret.Id
+          MERGEFORM_PLAN_ROLE: !GetAtt StackPlanRole.Arn
+          MERGEFORM_APPLY_ROLE: !GetAtt StackApplyRole.Arn
+
+  ApplyFunctionRole:
+    Type: AWS::IAM::Role
+    Properties:
+      Path: !Sub /mergeform/${AWS::StackName}/
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - {Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}
+      ManagedPolicyArns: [!Ref WriteLogs]
+      Policies:
+        - PolicyName: apply
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: secretsmanager:GetSecretValue
+                Resource: !GetAtt ForgeSecret.Id
+              - Effect: Allow
+                Action: s3:ListBucket
+                Resource: !GetAtt Bucket.Arn
+              - Effect: Allow
+                Action: s3:GetObject
+                Resource: !Sub ${Bucket.Arn}/reviews/*
+              - Effect: Allow
+                Action: [s3:GetObject, s3:PutObject]
+                Resource:
+                  - !Sub ${Bucket.Arn}/jobs/*
+                  - !Sub ${Bucket.Arn}/applies/*
+              - Effect: Allow
+                Action: [s3:GetObject, s3:PutObject, s3:DeleteObject]
+                Resource: !Sub ${Bucket.Arn}/state/*
+              - Effect: Allow
+                Action: [dynamodb:GetItem, dynamodb:PutItem, dynamodb:UpdateItem, dynamodb:DeleteItem]
+                Resource: !GetAtt Locks.Arn
+              - Effect: Allow
+                Action: [dynamodb:GetItem, dynamodb:Query]
+                Resource: !GetAtt Records.Arn
+              - Effect: Allow
+                Action: dynamodb:PutItem
+                Resource: !GetAtt Records.Arn
+                Condition:
+                  ForAllValues:StringLike: {dynamodb:LeadingKeys: [stack/*, outcome/*, lease/*, key/*]}
+
+  DriftFunction:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: makefile, ProjectRootDirectory: infra, ContextPath: ., WorkingDirectory: .}
+    Properties:
+      FunctionName: !Sub ${AWS::StackName}-drift
+      Description: Keeps an issue for each drifted stack, and sweeps for what no webhook announced.
+      Handler: functions.handlers.drift.handler
+      Role: !GetAtt DriftFunctionRole.Arn
+      LoggingConfig: {LogGroup: !Ref Logs}
+      Environment:
+        Variables:
+          MERGEFORM_FORGE_SECRET: !GetAtt ForgeSecret.Id
+
+  DriftFunctionRole:
+    Type: AWS::IAM::Role
+    Properties:
+      Path: !Sub /mergeform/${AWS::StackName}/
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - {Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}
+      ManagedPolicyArns: [!Ref WriteLogs]
+      Policies:
+        - PolicyName: drift
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: secretsmanager:GetSecretValue
+                Resource: !GetAtt ForgeSecret.Id
+              - Effect: Allow
+                Action: states:StartExecution
+                Resource: !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-runs
+              - Effect: Allow
+                Action: s3:ListBucket
+                Resource: !GetAtt Bucket.Arn
+              - Effect: Allow
+                Action: s3:GetObject
+                Resource:
+                  - !Sub ${Bucket.Arn}/jobs/*
+                  - !Sub ${Bucket.Arn}/results/*
+              - Effect: Allow
+                Action: s3:PutObject
+                Resource:
+                  - !Sub ${Bucket.Arn}/jobs/*
+                  - !Sub ${Bucket.Arn}/sources/*
+                  - !Sub ${Bucket.Arn}/plans/*
+              - Effect: Allow
+                Action: [dynamodb:GetItem, dynamodb:Query]
+                Resource: !GetAtt Records.Arn
+                Condition:
+                  ForAllValues:StringLike: {dynamodb:LeadingKeys: [stack/*, pull/*, lease/*]}
+              - Effect: Allow
+                Action: dynamodb:PutItem
+                Resource: !GetAtt Records.Arn
+                Condition:
+                  ForAllValues:StringLike: {dynamodb:LeadingKeys: [lease/*]}
+
+  # What the stacks' own code may do. It only ever gets these roles, never a function's.
+
+  StackPlanRole:
+    Type: AWS::IAM::Role
+    Properties:
+      Path: !Sub /mergeform/${AWS::StackName}/
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal:
+              AWS: [!GetAtt PlannerFunctionRole.Arn, !GetAtt ApplyFunctionRole.Arn]
+            Action: sts:AssumeRole
+      ManagedPolicyArns: !Ref PlanPolicyArns
+
+  StackApplyRole:
+    Type: AWS::IAM::Role
+    Properties:
+      Path: !Sub /mergeform/${AWS::StackName}/
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - {Effect: Allow, Principal: {AWS: !GetAtt ApplyFunctionRole.Arn}, Action: sts:AssumeRole}
+      ManagedPolicyArns: !Ref ApplyPolicyArns
+
+  AssumeStackPlanRole:
+    Type: AWS::IAM::Policy
+    Properties:
+      PolicyName: assume-stack-plan-role
+      Roles: [!Ref PlannerFunctionRole, !Ref ApplyFunctionRole]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - {Effect: Allow, Action: sts:AssumeRole, Resource: !GetAtt StackPlanRole.Arn}
+
+  AssumeStackApplyRole:
+    Type: AWS::IAM::Policy
+    Properties:
+      PolicyName: assume-stack-apply-role
+      Roles: [!Ref ApplyFunctionRole]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - {Effect: Allow, Action: sts:AssumeRole, Resource: !GetAtt StackApplyRole.Arn}
+
+  KeepStacksOutOfTheRunner:
+    Type: AWS::IAM::Policy
+    Properties:
+      PolicyName: keep-out-of-the-runner
+      Roles: [!Ref StackPlanRole, !Ref StackApplyRole]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Deny
+            Action: "*"
+            Resource:
+              - !GetAtt Bucket.Arn
+              - !Sub ${Bucket.Arn}/*
+              - !GetAtt Records.Arn
+              - !Sub ${Records.Arn}/*
+              - !GetAtt Locks.Arn
+              - !Sub ${Locks.Arn}/*
+              - !GetAtt WebhookSecret.Id
+              - !GetAtt ForgeSecret.Id
+              - !GetAtt Logs.Arn
+              - !GetAtt WebhookFunction.Arn
+              - !Sub ${WebhookFunction.Arn}:*
+              - !GetAtt PlanFunction.Arn
+              - !Sub ${PlanFunction.Arn}:*
+              - !GetAtt PlannerFunction.Arn
+              - !Sub ${PlannerFunction.Arn}:*
+              - !GetAtt ApplyFunction.Arn
+              - !Sub ${ApplyFunction.Arn}:*
+              - !GetAtt DriftFunction.Arn
+              - !Sub ${DriftFunction.Arn}:*
+              - !Ref StateMachine
+              - !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:execution:${AWS::StackName}-runs:*
+              - !Sub arn:${AWS::Partition}:scheduler:${AWS::Region}:${AWS::AccountId}:schedule/default/${AWS::StackName}-drift
+              - !Sub arn:${AWS::Partition}:scheduler:${AWS::Region}:${AWS::AccountId}:schedule/default/${AWS::StackName}-sweep
+              - !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:role/mergeform/${AWS::StackName}/*
+              - !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:policy/mergeform/${AWS::StackName}/*
+              - !Ref AWS::StackId
+
+  # Runs
+
+  StateMachine:
+    Type: AWS::Serverless::StateMachine
+    Properties:
+      Name: !Sub ${AWS::StackName}-runs
+      Type: STANDARD
+      DefinitionUri: infra/state_machine.yaml
+      DefinitionSubstitutions:
+        Partition: !Ref AWS::Partition
+        PlanFunction: !GetAtt PlanFunction.Arn
+        PlannerFunction: !GetAtt PlannerFunction.Arn
+        ApplyFunction: !GetAtt ApplyFunction.Arn
+        DriftFunction: !GetAtt DriftFunction.Arn
+      Role: !GetAtt StateMachineRole.Arn
+      Events:
+        Drift:
+          Type: ScheduleV2
+          Properties:
+            Name: !Sub ${AWS::StackName}-drift
+            ScheduleExpression: !Ref DriftSchedule
+            Input: '{"kind": "drift"}'
+            RoleArn: !GetAtt ScheduleRole.Arn
+        Sweep:
+          Type: ScheduleV2
+          Properties:
+            Name: !Sub ${AWS::StackName}-sweep
+            ScheduleExpression: !Ref SweepSchedule
+            Input: '{"kind": "sweep"}'
+            RoleArn: !GetAtt ScheduleRole.Arn
+
+  StateMachineRole:
+    Type: AWS::IAM::Role
+    Properties:
+      Path: !Sub /mergeform/${AWS::StackName}/
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - {Effect: Allow, Principal: {Service: states.amazonaws.com}, Action: sts:AssumeRole}
+      Policies:
+        - PolicyName: invoke
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: lambda:InvokeFunction
+                Resource:
+                  - !GetAtt PlanFunction.Arn
+                  - !GetAtt PlannerFunction.Arn
+                  - !GetAtt ApplyFunction.Arn
+                  - !GetAtt DriftFunction.Arn
+
+  ScheduleRole:
+    Type: AWS::IAM::Role
+    Properties:
+      Path: !Sub /mergeform/${AWS::StackName}/
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: {Service: scheduler.amazonaws.com}
+            Action: sts:AssumeRole
+            Condition:
+              StringEquals: {aws:SourceAccount: !Ref AWS::AccountId}
+      Policies:
+        - PolicyName: start
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: states:StartExecution
+                Resource: !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-runs
+
+Outputs:
+  WebhookUrl:
+    Description: Where each repository's webhook sends its deliveries.
+    Value: !GetAtt WebhookFunctionUrl.FunctionUrl
+  WebhookSecretArn:
+    Description: Holds the key that signs webhooks.
+    Value: !GetAtt WebhookSecret.Id
+  ForgeSecretArn:
+    Description: Put the forge's credential here.
+    Value: !GetAtt ForgeSecret.Id
+  StateMachineArn:
+    Description: Each run is one of its executions.
+    Value: !Ref StateMachine
+  BucketName:
+    Description: Holds plans, and the state of stacks that declare no backend.
+    Value: !Ref Bucket
+  LockTableName:
+    Description: Locks the states in the bucket.
+    Value: !Ref Locks
+  RecordTableName:
+    Description: Holds what was posted and applied.
+    Value: !Ref Records
+  StackPlanRoleArn:
+    Description: The role that plans run as.
+    Value: !GetAtt StackPlanRole.Arn
+  StackApplyRoleArn:
+    Description: The role that applies run as.
+    Value: !GetAtt StackApplyRole.Arn
