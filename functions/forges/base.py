@@ -57,6 +57,7 @@ class Approval:
     """A reviewer's latest verdict, where that is an approval which still stands."""
 
     reviewer: str
+    # GitHub may move this to the new head after a force push, so go by the time as well.
     commit_sha: str
     submitted_at: datetime
 
@@ -87,7 +88,7 @@ class GitRemote:
 
 @dataclass(frozen=True)
 class Hint:
-    """A webhook, reduced to where to look again."""
+    """A webhook, reduced to where to look again: a pull request or a branch."""
 
     repository: str
     pull_request: int | None = None
@@ -153,7 +154,7 @@ class Tree(Protocol):
     def read(self, path: str) -> bytes:
         """A file's content or a symlink's target; links are never followed.
 
-        Raises KeyError for a submodule or an unlisted path, and RepositoryRefused for too large a file.
+        Raises KeyError for a submodule or an unlisted path.
         """
 
 

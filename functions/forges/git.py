@@ -1,0 +1,148 @@
+"""A repository's history and files, fetched into a temporary folder and never checked out."""
+
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from datetime import UTC, datetime
+
+from dulwich.refs import Ref, check_ref_format
+
+from functions.forges.base import (
+    Entry,
+    GitRemote,
+    MergeConflict,
+    NotFound,
+    Repository,
+    RepositoryRefused,
+    Tree,
+)
+from functions.forges.git_objects import Objects
+from functions.forges.git_transport import Transport
+from functions.forges.git_trees import GitTree, list_files
+from functions.forges.merge_trees import merge_trees
+
+# Each merge base beyond the first costs one more merge.
+MAX_BASE_MERGES = 50
+
+
+@contextmanager
+def open_repository(remote: GitRemote) -> Iterator[Repository]:
+    with (
+        tempfile.TemporaryDirectory(prefix="mergeform-git-") as folder,
+        closing(Objects(folder)) as objects,
+        closing(Transport(remote)) as transport,
+    ):
+        yield GitRepository(objects, transport)
+
+
+class GitRepository:
+    """Ancestry follows parents alone. Git's shortcuts use commit times, which authors choose."""
+
+    def __init__(self, objects: Objects, transport: Transport) -> None:
+        self._objects = objects
+        self._transport = transport
+        self._tips: set[str] = set()
+        self._parents: dict[str, list[str]] = {}
+
+    def fetch_branch(self, branch: str) -> str:
+        return self._fetch(f"refs/heads/{branch}")
+
+    def fetch_pull_request(self, number: int) -> str:
+        return self._fetch(f"refs/pull/{number}/head")
+
+    def has_commit(self, sha: str) -> bool:
+        try:
+            self._objects.commit(sha)
+        except NotFound:
+            return False
+        return True
+
+    def parents(self, sha: str) -> list[str]:
+        if sha not in self._parents:
+            self._parents[sha] = [parent.decode() for parent in self._objects.commit(sha).parents]
+        return list(self._parents[sha])
+
+    def is_ancestor(self, ancestor: str, descendant: str) -> bool:
+        return ancestor in self._history([descendant])
+
+    def merge_base(self, a: str, b: str) -> str | None:
+        return next(reversed(self._merge_bases([a], [b])), None)
+
+    def commit_time(self, sha: str) -> datetime:
+        try:
+            return datetime.fromtimestamp(self._objects.commit(sha).commit_time, UTC)
+        except (ValueError, OverflowError, OSError):
+            raise RepositoryRefused(f"Commit {sha} has an impossible date.") from None
+
+    def commits_between(self, old: str, new: str) -> list[str]:
+        visited = set(self._history([old]))
+        ordered = []
+        pending = [(new, False)]
+        while pending:
+            sha, parents_done = pending.pop()
+            if parents_done:
+                ordered.append(sha)
+            elif sha not in visited:
+                visited.add(sha)
+                pending.append((sha, True))
+                pending.extend((parent, False) for parent in reversed(self.parents(sha)))
+        return ordered
+
+    def tree(self, sha: str) -> Tree:
+        return GitTree(list_files(self._objects, sha), self._objects)
+
+    def merged_tree(self, base_sha: str, head_sha: str) -> Tree:
+        bases = self._merge_bases([base_sha], [head_sha])
+        if not bases:
+            raise MergeConflict([])
+        if bases == [base_sha]:
+            return self.tree(head_sha)
+        common = self._common_files(bases, iter(range(MAX_BASE_MERGES)))
+        ours, theirs = list_files(self._objects, base_sha), list_files(self._objects, head_sha)
+        files, conflicts = merge_trees(self._objects, common, ours, theirs)
+        if conflicts:
+            raise MergeConflict(conflicts)
+        return GitTree(files, self._objects)
+
+    def changed_paths(self, a: Tree, b: Tree) -> list[str]:
+        return sorted({path for path, _ in a.entries.items() ^ b.entries.items()})
+
+    def _fetch(self, ref: str) -> str:
+        if not check_ref_format(Ref(ref.encode())):
+            raise NotFound(f"{ref!r} is not a name that git allows.")
+        with self._objects.receiving_pack() as write:
+            sha = self._transport.fetch(ref, self._tips, self.has_commit, write)
+        self._objects.commit(sha)
+        self._tips.add(sha)
+        return sha
+
+    def _history(self, tips: Iterable[str]) -> Iterator[str]:
+        queue = list(tips)
+        seen = set(queue)
+        for sha in queue:
+            parents = self.parents(sha)
+            yield sha
+            queue.extend(parent for parent in parents if parent not in seen)
+            seen.update(parents)
+
+    def _merge_bases(self, left: Sequence[str], right: Sequence[str]) -> list[str]:
+        """The common ancestors that lead to no other, oldest first."""
+        common = set(self._history(left)).intersection(self._history(right))
+        best = common.difference(*(self.parents(sha) for sha in common))
+        return sorted(best, key=lambda sha: (self._objects.commit(sha).commit_time, sha))
+
+    def _common_files(self, bases: Sequence[str], allowance: Iterator[int]) -> dict[str, Entry]:
+        """Where branches were merged into each other there are several bases, and git merges those first."""
+        files = list_files(self._objects, bases[0]) if bases else {}
+        for index, base in enumerate(bases[1:], 1):
+            if next(allowance, None) is None:
+                raise RepositoryRefused(
+                    f"The branches cross over {MAX_BASE_MERGES} times. Merge the base branch into this one."
+                )
+            older = self._common_files(self._merge_bases(bases[:index], [base]), allowance)
+            files, conflicts = merge_trees(self._objects, older, files, list_files(self._objects, base))
+            for path in conflicts:
+                # Like neither side, so the path merges only if both resolved the conflict alike.
+                content = b"\0conflict in " + base.encode()
+                files[path] = Entry("file", self._objects.add_blob(content), len(content))
+        return files
