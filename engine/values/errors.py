@@ -4,6 +4,12 @@
 Path = tuple[str | int, ...]
 
 
+class MapKey(str):
+    """A step into a map. It equals the plain text; only state files need to tell it from an attribute."""
+
+    __slots__ = ()
+
+
 class ValueProblem(Exception):
     """`message` never quotes a value that might be sensitive."""
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from engine.values.errors import Path
+from engine.values.errors import MapKey, Path
 from engine.values.types import MapType, ObjectType, SetType, TupleType
 from engine.values.value import NULL, Mark, Marks, Value, object_of, set_of, tuple_of
 
@@ -46,7 +46,8 @@ def marked_paths(value: Value, mark: Mark, path: Path = ()) -> Iterator[Path]:
         yield path
     for step, child in children(value):
         if mark in child.deep_marks:
-            yield from marked_paths(child, mark, (*path, step))
+            is_key = isinstance(value.type, MapType)
+            yield from marked_paths(child, mark, (*path, MapKey(step) if is_key else step))
 
 
 def mark_paths(value: Value, paths: Iterable[Path], marks: Marks) -> Value:
