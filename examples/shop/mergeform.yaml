@@ -1,0 +1,3 @@
+# Optional: without this file, every root module in the repository is a stack.
+stacks:
+  - path: production

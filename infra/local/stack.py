@@ -1,0 +1,166 @@
+"""The runner on this machine: the real template.yaml, deployed to ministack with its roles enforced."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+from infra import bundle
+from infra.local.aws import LocalAws
+from infra.local.errors import LocalStackError
+from infra.local.files import project_file
+from infra.local.gitea import Gitea, Repository, User
+from infra.local.process import wait_for
+
+T = TypeVar("T")
+
+STACK_NAME = "mergeform"
+_ARTIFACTS = "mergeform-artifacts"
+# The managed resources share the runner's account. The template keeps these roles out of the runner.
+_PLAN_ACTIONS = ["ec2:Describe*", "iam:Get*", "iam:List*", "s3:Get*", "s3:List*", "sqs:Get*", "sqs:List*"]
+_PLAN_ACTIONS += ["kms:Decrypt", "ssm:Describe*", "ssm:Get*", "ssm:List*"]
+_APPLY_ACTIONS = ["*"]
+
+
+class LocalStack:
+    """A deployed runner, which acts on Gitea as `bot`."""
+
+    def __init__(self, aws: LocalAws, bot: User, outputs: Mapping[str, str]) -> None:
+        self.aws = aws
+        self.bot = bot
+        self.outputs = outputs
+        self._states = aws.client("stepfunctions")
+        secret = aws.client("secretsmanager").get_secret_value(SecretId=outputs["WebhookSecretArn"])
+        self.webhook_secret: str = secret["SecretString"]
+        # A function URL's host name needs DNS. ministack serves the same function under a path.
+        url_id = outputs["WebhookUrl"].split("://")[1].split(".")[0]
+        self.webhook_url = f"{aws.url}/_aws/lambda-url/{url_id}/"
+
+    def connect(self, repository: Repository) -> None:
+        # Gitea tells another user's permission only to a repository's administrator.
+        repository.add_collaborator(self.bot, "admin")
+        repository.add_webhook(self.webhook_url, self.webhook_secret)
+
+    def fire_schedule(self, name: str) -> str:
+        """Do now what the schedule `drift` or `sweep` does when it is due. Returns the execution's ARN."""
+        target = self.aws.client("scheduler").get_schedule(Name=f"{STACK_NAME}-{name}")["Target"]
+        started = self._states.start_execution(stateMachineArn=target["Arn"], input=target["Input"])
+        return str(started["executionArn"])
+
+    def runs(self) -> list[dict[str, Any]]:
+        pages = self._states.get_paginator("list_executions").paginate(
+            stateMachineArn=self.outputs["StateMachineArn"]
+        )
+        return list(pages.search("executions"))
+
+    def wait_for(self, what: str, probe: Callable[[], T | None], seconds: float = 180) -> T:
+        """Wait for the runner to bring something about. Gives up, with its logs, as soon as a run fails."""
+        failed_before = self._failed_runs().keys()
+
+        def look() -> T | None:
+            if found := probe():
+                return found
+            for arn in self._failed_runs().keys() - failed_before:
+                run = self._states.describe_execution(executionArn=arn)
+                cause = f"{run.get('error', run['status'])} {run.get('cause', '')}"
+                raise LocalStackError(f"A run failed while we waited for {what}: {cause}")
+            return None
+
+        try:
+            return wait_for(what, look, seconds, interval=0.3)
+        except LocalStackError as error:
+            raise self.failure(str(error)) from None
+
+    def failure(self, message: str) -> LocalStackError:
+        return LocalStackError(f"{message}\n\nThe functions' last log lines:\n{self.logs() or '(none)'}")
+
+    def wait_until_idle(self) -> None:
+        self.wait_for("every run to end", lambda: all(run["status"] != "RUNNING" for run in self.runs()))
+
+    def logs(self, lines: int | None = 40) -> str:
+        logs = self.aws.client("logs")
+        events = [
+            event
+            for group in logs.describe_log_groups()["logGroups"]
+            for event in logs.get_paginator("filter_log_events")
+            .paginate(logGroupName=group["logGroupName"])
+            .search("events")
+            if not event["message"].startswith(("START ", "END ", "REPORT "))
+        ]
+        messages = [event["message"].rstrip() for event in sorted(events, key=lambda e: e["timestamp"])]
+        return "\n".join(messages[-lines:] if lines else messages)
+
+    def _failed_runs(self) -> dict[str, Any]:
+        return {r["executionArn"]: r for r in self.runs() if r["status"] not in ("RUNNING", "SUCCEEDED")}
+
+
+def deploy(aws: LocalAws, gitea: Gitea, repositories: Sequence[Repository]) -> LocalStack:
+    """Deploy the runner for `repositories`, and give it a Gitea account. See `LocalStack.connect`."""
+    parameters = {
+        "Forge": "gitea",
+        "ForgeUrl": gitea.url,
+        "Repositories": ",".join(repository.full_name for repository in repositories),
+        "PlanPolicyArns": _create_policy(aws, "stacks-plan", _PLAN_ACTIONS),
+        "ApplyPolicyArns": _create_policy(aws, "stacks-apply", _APPLY_ACTIONS),
+    }
+    outputs = _create_stack(aws, _package(aws), parameters)
+    bot = gitea.add_user("mergeform")
+    aws.client("secretsmanager").put_secret_value(
+        SecretId=outputs["ForgeSecretArn"], SecretString=json.dumps({"token": bot.token})
+    )
+    return LocalStack(aws, bot, outputs)
+
+
+def _create_policy(aws: LocalAws, name: str, actions: list[str]) -> str:
+    document = {
+        "Version": "2012-10-17",
+        "Statement": [{"Effect": "Allow", "Action": actions, "Resource": "*"}],
+    }
+    created = aws.client("iam").create_policy(PolicyName=name, PolicyDocument=json.dumps(document))
+    return str(created["Policy"]["Arn"])
+
+
+def _package(aws: LocalAws) -> dict[str, Any]:
+    """Do what `sam package` does: upload the local files that the template names, and name them by URI."""
+    from samtranslator.yaml_helper import yaml_parse
+
+    s3 = aws.client("s3")
+    s3.create_bucket(Bucket=_ARTIFACTS)
+
+    def upload(key: str, body: bytes) -> str:
+        s3.put_object(Bucket=_ARTIFACTS, Key=key, Body=body)
+        return f"s3://{_ARTIFACTS}/{key}"
+
+    template: dict[str, Any] = yaml_parse(project_file("template.yaml").read_text())
+    template["Globals"]["Function"]["CodeUri"] = upload("bundle.zip", bundle.host_zip())
+    for resource in template["Resources"].values():
+        if path := resource["Properties"].get("DefinitionUri"):
+            # CloudFormation reads a definition in YAML too, but ministack does not.
+            definition = json.dumps(yaml_parse(project_file(path).read_text()))
+            resource["Properties"]["DefinitionUri"] = upload(path, definition.encode())
+    return template
+
+
+def _create_stack(aws: LocalAws, template: dict[str, Any], parameters: dict[str, str]) -> dict[str, str]:
+    cloudformation = aws.client("cloudformation")
+    cloudformation.create_stack(
+        StackName=STACK_NAME,
+        TemplateBody=json.dumps(template),
+        Parameters=[{"ParameterKey": key, "ParameterValue": value} for key, value in parameters.items()],
+        Capabilities=["CAPABILITY_IAM", "CAPABILITY_AUTO_EXPAND"],
+    )
+
+    def settled() -> Any:
+        [stack] = cloudformation.describe_stacks(StackName=STACK_NAME)["Stacks"]
+        return None if stack["StackStatus"].endswith("_IN_PROGRESS") else stack
+
+    stack = wait_for("the stack to be created", settled)
+    if stack["StackStatus"] != "CREATE_COMPLETE":
+        reasons = [
+            f"{event['LogicalResourceId']}: {event.get('ResourceStatusReason')}"
+            for event in cloudformation.describe_stack_events(StackName=STACK_NAME)["StackEvents"]
+            if event["ResourceStatus"].endswith("_FAILED")
+        ]
+        raise LocalStackError(
+            "\n".join([f"template.yaml did not deploy ({stack['StackStatus']}).", *reasons])
+        )
+    return {output["OutputKey"]: output["OutputValue"] for output in stack["Outputs"]}
