@@ -1,0 +1,13 @@
+"""Applies a branch's reviewed changes."""
+
+from typing import Any
+
+from aws_lambda_powertools.utilities.typing import LambdaContext
+
+from functions.handlers.steps import handle, logger
+from functions.workflow.branches import BranchRun
+
+
+@logger.inject_lambda_context(clear_state=True)
+def handler(event: dict[str, Any], context: LambdaContext) -> dict[str, Any]:
+    return handle(BranchRun, event, context)

@@ -1,0 +1,41 @@
+"""The settings that template.yaml passes in the environment."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import boto3
+from botocore.config import Config
+from pydantic import BaseModel, field_validator
+
+from functions.forges.base import ForgeKind
+
+_PREFIX = "MERGEFORM_"
+
+
+class Deployment(BaseModel):
+    forge: ForgeKind
+    forge_url: str
+    repositories: tuple[str, ...]
+    bucket: str
+    record_table: str
+    lock_table: str
+    state_machine: str
+    # Each function is told only of those that its role may use.
+    webhook_secret: str = ""
+    forge_secret: str = ""
+    plan_role: str = ""
+    apply_role: str = ""
+
+    @field_validator("repositories", mode="before")
+    @classmethod
+    def _split(cls, text: str) -> list[str]:
+        return [name.strip().lower() for name in text.split(",")]
+
+    @classmethod
+    def from_environment(cls, environ: Mapping[str, str]) -> "Deployment":
+        ours = (name for name in environ if name.startswith(_PREFIX))
+        return cls.model_validate({name.removeprefix(_PREFIX).lower(): environ[name] for name in ours})
+
+
+def client(service: str) -> Any:
+    return boto3.client(service, config=Config(connect_timeout=5, retries={"mode": "standard"}))

@@ -1,0 +1,29 @@
+"""Evaluates one stack of untrusted configuration. Source comes, and the plan goes, through the bucket."""
+
+import os
+from typing import Any
+
+from aws_lambda_powertools import Logger
+from aws_lambda_powertools.utilities.typing import LambdaContext
+
+from functions.handlers.deployment import Deployment, client
+from functions.stores.bucket import Bucket
+from functions.stores.cloud import AwsCloud
+from functions.workflow.evaluation import evaluate
+from functions.workflow.messages import Message
+
+logger = Logger()
+
+
+@logger.inject_lambda_context(clear_state=True)
+def handler(event: dict[str, Any], context: LambdaContext) -> None:
+    deployment = Deployment.from_environment(os.environ)
+    message = Message.model_validate(event["message"])
+    logger.append_keys(run=message.run, repository=message.trigger.repository, stack=message.stack)
+    cloud = AwsCloud(deployment.bucket, deployment.lock_table, deployment.plan_role, None, os.environ)
+    try:
+        evaluate(Bucket(client("s3"), deployment.bucket), cloud, message)
+    except Exception:
+        logger.exception("The planner failed")
+        raise
+    logger.info("Planned")

@@ -1,0 +1,88 @@
+"""What the plan, apply and drift functions share: wiring one step of a run to AWS and the forge."""
+
+import json
+import os
+import shutil
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from aws_lambda_powertools import Logger
+from aws_lambda_powertools.logging.utils import copy_config_to_registered_loggers
+from aws_lambda_powertools.utilities.parameters import SecretsProvider
+from aws_lambda_powertools.utilities.typing import LambdaContext
+
+from functions.forges.base import Forge, ForgeError
+from functions.forges.connect import connect
+from functions.forges.git import open_repository
+from functions.handlers.deployment import Deployment, client
+from functions.stores.bucket import Bucket
+from functions.stores.cloud import AwsCloud
+from functions.stores.executions import Executions
+from functions.stores.table import Table
+from functions.workflow.messages import Message
+from functions.workflow.ports import Services
+from functions.workflow.run import Run
+from functions.workflow.run import logger as workflow_logger
+
+# The rest is for calls in flight to finish, and for the state to be saved.
+_WORKING_SHARE = 0.8
+_LONGEST_INVOCATION = 900
+
+logger = Logger()
+copy_config_to_registered_loggers(logger, include={workflow_logger.name})
+
+
+def handle(kind: type[Run], event: dict[str, Any], context: LambdaContext) -> dict[str, Any]:
+    deadline = time.monotonic() + context.get_remaining_time_in_millis() / 1000 * _WORKING_SHARE
+    message = Message.model_validate(event["message"])
+    if event.get("finalise"):
+        if message.step == "abort":
+            return message.failed().model_dump(mode="json")
+        message = message.abort()
+    logger.append_keys(run=message.run, repository=message.trigger.repository, stack=message.stack)
+    _clear_scratch()
+    try:
+        answer = kind(_services(Deployment.from_environment(os.environ), deadline), message).step()
+    except Exception:
+        logger.exception("The step failed", step=message.step)
+        raise
+    logger.info("Step ended", step=message.step, status=answer.status)
+    return answer.model_dump(mode="json")
+
+
+def _clear_scratch() -> None:
+    """/tmp outlives an invocation that timed out, and keeps the repository that it had fetched."""
+    for folder in Path(tempfile.gettempdir()).glob("mergeform-git-*"):
+        with suppress(OSError):
+            if time.time() - folder.stat().st_mtime > _LONGEST_INVOCATION:
+                shutil.rmtree(folder)
+
+
+def _services(deployment: Deployment, deadline: float) -> Services:
+    return Services(
+        repositories=deployment.repositories,
+        records=Table(client("dynamodb"), deployment.record_table),
+        blobs=Bucket(client("s3"), deployment.bucket),
+        launcher=Executions(client("stepfunctions"), deployment.state_machine),
+        cloud=AwsCloud(
+            deployment.bucket, deployment.lock_table, deployment.plan_role, deployment.apply_role, os.environ
+        ),
+        connect=lambda repository: _connect(deployment, repository),
+        open_repository=open_repository,
+        deadline=deadline,
+    )
+
+
+def _connect(deployment: Deployment, repository: str) -> Forge:
+    text = SecretsProvider(boto3_client=client("secretsmanager")).get(deployment.forge_secret)
+    try:
+        # A private key is often pasted in with its line breaks as they are.
+        credentials = json.loads(str(text).removeprefix("\ufeff"), strict=False)
+    except ValueError:
+        credentials = None
+    if not isinstance(credentials, dict):
+        raise ForgeError('The forge secret must be a JSON object, such as {"token": "..."}.')
+    return connect(deployment.forge, deployment.forge_url, repository, credentials)

@@ -1,0 +1,68 @@
+"""Checks a delivery's signature, hands it over and answers. Imports no engine: Gitea waits five seconds."""
+
+import base64
+import os
+import uuid
+from contextlib import suppress
+from typing import Any
+
+from aws_lambda_powertools import Logger
+from aws_lambda_powertools.utilities.data_classes import LambdaFunctionUrlEvent
+from aws_lambda_powertools.utilities.parameters import SecretsProvider
+from aws_lambda_powertools.utilities.typing import LambdaContext
+
+from functions.forges.base import Hint
+from functions.forges.webhooks import delivery_id, parse_hint, signature_is_valid
+from functions.handlers.deployment import Deployment, client
+from functions.stores.executions import Executions
+from functions.stores.models import Conflict, Delivery
+from functions.stores.table import Table
+from functions.workflow.messages import Trigger
+
+logger = Logger()
+
+
+@logger.inject_lambda_context(clear_state=True)
+def handler(event: dict[str, Any], context: LambdaContext) -> dict[str, Any]:
+    status, text = _receive(LambdaFunctionUrlEvent(event), Deployment.from_environment(os.environ))
+    logger.info(text, status=status)
+    return {
+        "statusCode": status,
+        "headers": {"content-type": "text/plain; charset=utf-8"},
+        "body": f"{text}\n",
+    }
+
+
+def _receive(request: LambdaFunctionUrlEvent, deployment: Deployment) -> tuple[int, str]:
+    if request.http_method != "POST":
+        return 405, "Only POST is served."
+    headers = dict(request.headers)
+    body = (
+        base64.b64decode(request.body or "") if request.is_base64_encoded else (request.body or "").encode()
+    )
+    secret = SecretsProvider(boto3_client=client("secretsmanager")).get(deployment.webhook_secret)
+    if not signature_is_valid(deployment.forge, str(secret), headers, body):
+        return 401, "The signature is missing or wrong."
+    hint = parse_hint(deployment.forge, headers, body)
+    if hint is None:
+        return 200, "Ignored: this event calls for no run."
+    repository = hint.repository.lower()
+    if repository not in deployment.repositories:
+        return 200, "Ignored: the repository is not in the deployment's Repositories parameter."
+    delivery = delivery_id(deployment.forge, headers) or uuid.uuid4().hex
+    logger.append_keys(repository=repository, delivery=delivery)
+    table = Table(client("dynamodb"), deployment.record_table)
+    if table.get(Delivery, repository, delivery):
+        return 200, "Ignored: this delivery has been seen."
+    Executions(client("stepfunctions"), deployment.state_machine).start(_trigger(hint), delivery)
+    # Only now, so that a delivery whose hand-over failed can be sent again.
+    with suppress(Conflict):
+        table.save(Delivery(repository=repository, name=delivery))
+    return 202, "Accepted."
+
+
+def _trigger(hint: Hint) -> Trigger:
+    repository = hint.repository.lower()
+    if hint.pull_request is not None:
+        return Trigger(kind="pull_request", repository=repository, number=hint.pull_request)
+    return Trigger(kind="branch", repository=repository, branch=hint.branch or "")

@@ -1,0 +1,130 @@
+"""The parts that comments and issues are made of. Each takes the room that it may fill."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+
+from functions.reports.markdown import cell, code, fence, fit_lines, html_code, paragraphs, plural
+from functions.reports.model import Item, Problem, StackReport
+
+# By the keys of `StackReport.counts`: planned, and done.
+_VERBS = {
+    "add": ("to add", "added"),
+    "change": ("to change", "changed"),
+    "replace": ("to replace", "replaced"),
+    "destroy": ("to destroy", "destroyed"),
+    "imports": ("to import", "imported"),
+    "moves": ("to move", "moved"),
+    "forget": ("to forget", "forgotten"),
+}
+_COLUMNS = ("add", "change", "replace", "destroy")
+_DANGERS = {"destroy": "destroys", "replace": "replaces", "forget": "stops managing"}
+_STATES = {"error": "could not be planned", "removed": "removed", "held": "held", "failed": "failed"}
+# Below this, a stack's section would say nothing that the table does not.
+_SMALLEST_SECTION = 2500
+
+
+def total(reports: Iterable[StackReport]) -> Counter[str]:
+    return sum((Counter(report.counts) for report in reports), Counter())
+
+
+def count_words(counts: Mapping[str, int], done: bool = False) -> str:
+    words = [f"{counts[key]:,} {verbs[done]}" for key, verbs in _VERBS.items() if counts.get(key)]
+    if not words and counts.get("outputs"):
+        return f"{plural(counts['outputs'], 'output')} {_VERBS['change'][done]}"
+    return ", ".join(words) or "no changes"
+
+
+def state_words(report: StackReport) -> str:
+    return _STATES.get(report.kind) or count_words(report.counts, done=report.kind == "applied")
+
+
+def _item(item: Item, stack: str | None = None) -> str:
+    place = f" in {code(stack)}" if stack else ""
+    remark = f": {item.remark.format(', '.join(map(code, item.names[:5])))}" if item.remark else ""
+    return f"- **{item.label}** {code(item.address)}{place}{remark}"
+
+
+def danger_alert(reports: Sequence[StackReport], subject: str, room: int) -> str:
+    counts = total(reports)
+    effects = [f"{verb} {plural(counts[key], 'resource')}" for key, verb in _DANGERS.items() if counts[key]]
+    if not effects:
+        return ""
+    found = [(item, report.stack) for report in reports for item in report.dangers]
+    found.sort(key=lambda pair: list(_DANGERS).index(pair[0].label))
+    head = f"> [!CAUTION]\n> **{subject} {' and '.join(effects)}.**\n>\n"
+    lines = [f"> {_item(item, stack if len(reports) > 1 else None)}" for item, stack in found]
+    return head + fit_lines(lines, room - len(head), "> - and {} more")
+
+
+def table(reports: Sequence[StackReport], room: int) -> str:
+    if len(reports) < 2:
+        return ""
+    rows = []
+    for report in reports:
+        figures = [f"{report.counts[key]:,}" if key in report.counts else "" for key in _COLUMNS]
+        figures[2:] = [f"**{figure}**" if figure else "" for figure in figures[2:]]
+        state = f" **{_STATES[report.kind]}**" if report.kind in _STATES else ""
+        rows.append(f"| {cell(report.stack)}{state} | {' | '.join(figures)} |")
+    head = "| Stack | Add | Change | Replace | Destroy |\n| :-- | --: | --: | --: | --: |\n"
+    return head + fit_lines(rows, room - len(head), "| and {} more | | | | |")
+
+
+def problems(found: Sequence[Problem], room: int) -> str:
+    blocks = []
+    for problem in found:
+        place = f"{code(f'{problem.file}:{problem.line}')}\n\n" if problem.file else ""
+        text = f"{problem.summary}\n\n{problem.text}".rstrip()
+        blocks.append(place + fence(text, "text", min(room // 2, 6000))[0] + "\n")
+    return fit_lines(blocks, room, "And {} more.").rstrip()
+
+
+def diff(text: str, location: str | None, room: int) -> str:
+    if not text:
+        return ""
+    cut = "**This is not all of it.**" + (f" The whole diff is at {code(location)}." if location else "")
+    block, whole = fence(text, "diff", room - len(cut) - 2)
+    return block if whole else paragraphs(block, cut)
+
+
+def stack_body(report: StackReport, room: int) -> str:
+    parts = [fit_lines([f"{note}\n" for note in report.notes], room // 4, "And {} more.").rstrip()]
+
+    def left() -> int:
+        return room - sum(len(part) + 2 for part in parts)
+
+    parts.append(problems(report.problems, left() * 2 // 3))
+    parts.append(fit_lines([_item(item) for item in report.items], left() // 2, "- and {} more"))
+    warnings = problems(report.warnings, left() // 4)
+    parts.append(diff(report.diff, report.location, left() - len(warnings)))
+    return paragraphs(*parts, warnings)
+
+
+def _section(report: StackReport, room: int, unfolded: bool) -> str:
+    name = "top folder" if report.stack == "." else html_code(report.stack)
+    head = f"<details{' open' if unfolded else ''}><summary><b>{name}</b>: {state_words(report)}</summary>"
+    body = stack_body(report, room - len(head) - 20)
+    return paragraphs(head, body, "</details>") if body else ""
+
+
+def stack_sections(reports: Sequence[StackReport], room: int) -> str:
+    """Small stacks are shown whole, and large ones share what is left. Trouble comes first."""
+    telling = sorted(
+        (r for r in reports if r.diff or r.problems or r.notes or r.items or r.warnings),
+        key=lambda report: (not report.is_trouble, not report.dangers),
+    )
+    room -= 100
+    sizes = [len(_section(report, room, True)) + 2 for report in telling]
+    count, needed = 0, 0
+    while count < len(telling) and (needed := needed + min(sizes[count], _SMALLEST_SECTION)) <= room:
+        count += 1
+    sections = {}
+    for place, index in enumerate(sorted(range(count), key=sizes.__getitem__)):
+        report, share = telling[index], room // (count - place)
+        unfolded = report.is_trouble or (report.kind == "planned" and sum(sizes) < 8000)
+        whole = sizes[index] <= share
+        sections[index] = _section(report, max(room, 10 * sizes[index]) if whole else share, unfolded)
+        if len(sections[index]) > share:
+            sections[index] = _section(report, share, unfolded)
+        room -= len(sections[index]) + 2
+    omitted = f"There is no room for {plural(len(telling) - count, 'more stack')}." * (count < len(telling))
+    return paragraphs(*(sections[index] for index in range(count)), omitted)

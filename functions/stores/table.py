@@ -1,0 +1,75 @@
+"""Records in DynamoDB. Every write is conditional."""
+
+import time
+import uuid
+from typing import Any, TypeVar
+
+from functions.stores.models import Conflict, Record
+
+R = TypeVar("R", bound=Record)
+
+
+class Table:
+    def __init__(self, client: Any, name: str) -> None:
+        self._client = client
+        self._name = name
+
+    def get(self, kind: type[R], repository: str, name: str) -> R | None:
+        reply = self._client.get_item(
+            TableName=self._name,
+            Key={"scope": _scope(kind, repository), "name": {"S": name}},
+            ConsistentRead=True,
+        )
+        return _record(kind, reply["Item"]) if "Item" in reply else None
+
+    def find(self, kind: type[R], repository: str, prefix: str = "") -> list[R]:
+        condition, names, values = (
+            "#scope = :scope",
+            {"#scope": "scope"},
+            {":scope": _scope(kind, repository)},
+        )
+        if prefix:
+            condition += " AND begins_with(#name, :prefix)"
+            names["#name"], values[":prefix"] = "name", {"S": prefix}
+        pages = self._client.get_paginator("query").paginate(
+            TableName=self._name,
+            KeyConditionExpression=condition,
+            ExpressionAttributeNames=names,
+            ExpressionAttributeValues=values,
+            ConsistentRead=True,
+        )
+        return [_record(kind, item) for page in pages for item in page["Items"]]
+
+    def save(self, record: R) -> R:
+        revision = uuid.uuid4().hex
+        item = {
+            "scope": _scope(type(record), record.repository),
+            "name": {"S": record.name},
+            "revision": {"S": revision},
+            "data": {"S": record.encode().decode()},
+        }
+        if record.KEEP_DAYS is not None:
+            item["expires"] = {"N": str(int(time.time()) + record.KEEP_DAYS * 86400)}
+        unchanged, values = "attribute_not_exists(#revision)", {":new": {"S": revision}}
+        if record.revision is not None:
+            unchanged, values[":old"] = "#revision = :old", {"S": record.revision}
+        try:
+            self._client.put_item(
+                TableName=self._name,
+                Item=item,
+                # boto3 repeats a request whose reply was lost, and then meets its own write.
+                ConditionExpression=f"{unchanged} OR #revision = :new",
+                ExpressionAttributeNames={"#revision": "revision"},
+                ExpressionAttributeValues=values,
+            )
+        except self._client.exceptions.ConditionalCheckFailedException:
+            raise Conflict(f"{record.KIND} {record.name} was changed by another run") from None
+        return record.changed(revision=revision)
+
+
+def _scope(kind: type[Record], repository: str) -> dict[str, str]:
+    return {"S": f"{kind.KIND}/{repository}"}
+
+
+def _record(kind: type[R], item: dict[str, Any]) -> R:
+    return kind.decode(item["data"]["S"]).changed(revision=item["revision"]["S"])

@@ -1,0 +1,52 @@
+"""A repository as the forge has it now."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+
+from functions.forges.base import Forge, Repository
+from functions.stores.models import Attempt, Stack
+from functions.workflow.inventory import Inventory, Touch
+from functions.workflow.ports import Services
+from functions.workflow.settings import Settings, read_settings
+from functions.workflow.source import Source
+
+
+class Checkout:
+    def __init__(self, forge: Forge, git: Repository) -> None:
+        self.git = git
+        self.default_branch = forge.default_branch()
+        self._tips: dict[str, str] = {}
+        self._inventories: dict[str, Inventory] = {}
+
+    def tip(self, branch: str) -> str:
+        if branch not in self._tips:
+            self._tips[branch] = self.git.fetch_branch(branch)
+        return self._tips[branch]
+
+    def at(self, commit: str) -> Inventory:
+        if commit not in self._inventories:
+            self._inventories[commit] = Inventory(Source(self.git.tree(commit)))
+        return self._inventories[commit]
+
+    @cached_property
+    def settings(self) -> Settings:
+        """Always the default branch's, which a pull request cannot change for itself."""
+        return read_settings(self.at(self.tip(self.default_branch)).source, self.default_branch)
+
+    def stacks(self, branch: str) -> dict[str, Stack]:
+        if branch not in self.settings.branches:
+            return {}
+        return self.at(self.tip(branch)).stacks(self.settings, branch)
+
+    def is_as_planned(self, stack: Stack, last: Attempt | None, now: Inventory) -> bool:
+        """Whether the stack certainly has the same inputs in `now` as at its last plan on the branch."""
+        if last is None or last.stack != stack or not self.git.has_commit(last.commit):
+            return False
+        return now.touch(stack, self.at(last.commit), last.questions) is Touch.NO
+
+
+@contextmanager
+def open_checkout(services: Services, forge: Forge) -> Iterator[Checkout]:
+    with services.open_repository(forge.git_remote()) as git:
+        yield Checkout(forge, git)

@@ -1,0 +1,130 @@
+"""Planning one stack within the runner's rules, for the planner and the apply function alike."""
+
+import posixpath
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NoReturn
+
+from engine.config.inputs import VariableInput, automatic_inputs, input_from_value, inputs_from_file
+from engine.config.loader import read_file
+from engine.config.static import backend_settings, load_config
+from engine.config.tree import Config, ModuleRequest
+from engine.diagnostics import DiagnosticError, Diagnostics, error
+from engine.plan.context import Context
+from engine.plan.model import Plan
+from engine.plan.planfile import encode_plan
+from engine.plan.planner import make_plan
+from engine.ports.files import Files
+from engine.ports.store import StateStore
+from engine.values.codec import from_untyped
+from functions.reports.summary import error_report
+from functions.stores.models import Evaluation, Job, Stack, StackRecord
+from functions.workflow import keys
+from functions.workflow.messages import Message
+from functions.workflow.ports import Blobs, Cloud, require_blob
+from functions.workflow.source import Source, WatchedFiles
+
+
+@dataclass(frozen=True)
+class OpenStack:
+    config: Config
+    store: StateStore
+
+
+def open_stack(cloud: Cloud, repository: str, stack: Stack, files: Files, write: bool) -> OpenStack:
+    config = load_config(files, _inputs(stack, files), stack.workspace, _refuse_remote_module)
+    _refuse_provisioners(config)
+    backend = backend_settings(config)
+    if backend is None:
+        store = cloud.store(repository, stack, None, write)
+        _refuse_committed_state(stack, files, store)
+        return OpenStack(config, store)
+    try:
+        _check_backend(backend.type, backend.values)
+        return OpenStack(config, cloud.store(repository, stack, backend.values, write))
+    except DiagnosticError as failure:
+        placed = (replace(item, range=item.range or backend.range) for item in failure.diagnostics)
+        raise DiagnosticError(*placed) from None
+
+
+def plan_stack(cloud: Cloud, repository: str, opened: OpenStack) -> Plan:
+    """Always with read-only access, so that a plan comes out the same whichever function makes it."""
+    return make_plan(opened.config, opened.store, Context(cloud.providers(repository, write=False)))
+
+
+def require_state(plan: Plan, record: StackRecord | None) -> None:
+    """A changed backend, or a deleted state, would otherwise plan to create everything a second time."""
+    if record and record.resources and plan.baseline.lineage is None and not plan.prior_state.instances:
+        raise error(
+            "The stack's state is missing",
+            f"There is no state at {plan.state_location}, but the stack had {record.resources} object(s) "
+            f"in {record.state_location}. Copy or restore it first. To start afresh, rename the stack.",
+        )
+
+
+def evaluate(blobs: Blobs, cloud: Cloud, message: Message) -> None:
+    """The planner function's whole job."""
+    job, index = Job.decode(require_blob(blobs, keys.job(message.run))), message.stack
+    assert index is not None
+    stack = job.stacks[index].stack
+    assert stack is not None
+    files = WatchedFiles(Source.unpack(require_blob(blobs, keys.source(message.run))), stack.path)
+    try:
+        plan = plan_stack(cloud, job.repository, open_stack(cloud, job.repository, stack, files, write=False))
+    except DiagnosticError as failure:
+        problems = error_report(stack.id, failure.diagnostics, stack.path).problems
+    else:
+        problems = ()
+        blobs.put(keys.evaluated_plan(message.run, index), encode_plan(plan))
+    evaluation = Evaluation(problems=problems, questions=files.questions)
+    blobs.put(keys.evaluation(message.run, index), evaluation.encode())
+
+
+def _inputs(stack: Stack, files: Files) -> list[VariableInput]:
+    inputs = automatic_inputs(files)
+    for name in stack.var_files:
+        inputs += inputs_from_file(name, read_file(files, name))
+    return inputs + [input_from_value(name, from_untyped(data)) for name, data in stack.variables.items()]
+
+
+def _refuse_remote_module(request: ModuleRequest) -> NoReturn:
+    detail = (
+        "The runner fetches no modules. Copy this one into the repository, and call it by a relative path."
+    )
+    raise error("Remote modules are not supported in the runner", detail, request.range)
+
+
+def _refuse_provisioners(config: Config) -> None:
+    found = Diagnostics()
+    detail = "The runner starts no program and opens no connection on a repository's behalf."
+    for module in config.modules.values():
+        blocks = [block for resource in module.resources.values() for block in resource.provisioners]
+        for block in blocks + [block for removed in module.removed for block in removed.provisioners]:
+            found.error("Provisioners are not supported in the runner", detail, block.range)
+    found.raise_errors()
+
+
+def _refuse_committed_state(stack: Stack, files: Files, store: StateStore) -> None:
+    folder = "" if stack.workspace == "default" else f"terraform.tfstate.d/{stack.workspace}"
+    name = posixpath.join(folder, "terraform.tfstate")
+    try:
+        if files.kind(name) is None:
+            return
+    except OSError:
+        pass  # a link that leads out of the repository counts too
+    raise error(
+        "The state is committed to the repository",
+        f"The runner keeps this stack's state at {store.location}, and cannot update a file in git. "
+        f"Copy {posixpath.normpath(posixpath.join(stack.path, name))} there, then delete it here.",
+    )
+
+
+def _check_backend(kind: str, settings: Mapping[str, Any]) -> None:
+    if kind != "s3":
+        raise error(
+            f"The {kind} backend is not supported in the runner",
+            "Move the state to an s3 backend, or to the runner's bucket by declaring no backend.",
+        )
+    if not settings.get("dynamodb_table") and settings.get("use_lockfile") not in (True, "true"):
+        detail = "Two applies could overwrite each other. Add use_lockfile = true, or a dynamodb_table."
+        raise error("The backend has no lock", detail)

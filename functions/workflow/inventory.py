@@ -1,0 +1,170 @@
+"""Which stacks a tree has, and which of them a change touches. Parses, but evaluates nothing."""
+
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from enum import Enum
+from fnmatch import fnmatchcase
+from functools import cached_property
+
+from engine.config.loader import is_config_file, load_module
+from engine.diagnostics import DiagnosticError, error
+from engine.eval.expressions import evaluate_constant
+from functions.stores.models import Question, Stack
+from functions.workflow.settings import Settings, StackSettings
+from functions.workflow.source import Source
+
+# A run's history has room for about twice as many.
+MAX_STACKS = 500
+# Erring towards a match only costs a plan.
+_FILE_FUNCTION = re.compile(rb"\b(?:file[a-z0-9]*|templatefile)\s*(?:\(|/[*/]|#)")
+_LOCAL_SOURCE = re.compile(rb"""source["']?\s*[=:]\s*["']?(\.\.?/[^"'\s]*)""")
+
+
+class Touch(Enum):
+    NO = "no"
+    YES = "yes"
+    # Only evaluation can tell which files the stack reads.
+    MAYBE = "maybe"
+
+
+@dataclass(frozen=True)
+class _Folder:
+    calls: tuple[str, ...]
+    reads_more: bool
+
+
+class Inventory:
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self._files = source.files()
+        self._folders: dict[str, _Folder] = {}
+
+    def stacks(self, settings: Settings, branch: str) -> dict[str, Stack]:
+        """Those that apply from `branch`, by id. An entry that names a folder outranks the globs."""
+        entries = list(enumerate(settings.file.stacks))
+        named = {(entry.path, entry.workspace) for _, entry in entries if not entry.is_glob}
+        found: dict[str, Stack] = {}
+        for index, entry in entries:
+            for path in self.matches(entry):
+                if entry.is_glob and (path, entry.workspace) in named:
+                    continue
+                stack = _stack(settings, entry, path)
+                if (earlier := found.setdefault(stack.id, stack)) is not stack and earlier != stack:
+                    detail = (
+                        f'Two stacks are called "{stack.id}", so they would share a state. Name one of them.'
+                    )
+                    raise error("Duplicate stack", detail, settings.range_of(index))
+        if len(found) > MAX_STACKS:
+            raise error("Too many stacks", f"A repository may have {MAX_STACKS}; this has {len(found)}.")
+        return {key: stack for key, stack in sorted(found.items()) if stack.branch == branch}
+
+    def matches(self, entry: StackSettings) -> list[str]:
+        if not entry.is_glob:
+            return [entry.path] if self._config_files(entry.path) else []
+        return [path for path in self._roots if _matches(entry.path.split("/"), _segments(path))]
+
+    def touch(self, stack: Stack, before: "Inventory", questions: Sequence[Question] | None = None) -> Touch:
+        """`questions` are those that the stack asked when it was planned on `before`, if they are known."""
+        asked = {*self._footprint(stack), *before._footprint(stack), *(questions or ())}
+        if self.source.differs(before.source, asked):
+            return Touch.YES
+        if questions is not None or self.source.tree.entries == before.source.tree.entries:
+            return Touch.NO
+        opaque = any(self._folder(path).reads_more for path in self._modules(stack.path))
+        return Touch.MAYBE if opaque else Touch.NO
+
+    def _footprint(self, stack: Stack) -> Iterator[Question]:
+        for folder in self._modules(stack.path):
+            yield from (("read", path) for path in self._config_files(folder))
+        for name in self._names(stack.path):
+            if self._is_file(path := posixpath.join(stack.path, name)):
+                yield "read", path
+        yield from (("read", posixpath.join(stack.path, name)) for name in stack.var_files)
+
+    def _modules(self, root: str) -> list[str]:
+        folders = [root]
+        for folder in folders:
+            folders += [called for called in self._folder(folder).calls if called not in folders]
+        return folders
+
+    @cached_property
+    def _roots(self) -> list[str]:
+        places = map(posixpath.split, self.source.tree.entries)
+        folders = {folder or "." for folder, name in places if is_config_file(name)}
+        visible = {path for path in folders if not any(part.startswith(".") for part in _segments(path))}
+        called = {module for path in visible for module in self._modules(path)[1:]}
+        return sorted(visible - called)
+
+    def _names(self, folder: str) -> list[str]:
+        try:
+            return self._files.names(folder)
+        except OSError:
+            return []
+
+    def _is_file(self, path: str) -> bool:
+        try:
+            return self._files.kind(path) != "folder"
+        except OSError:
+            return True
+
+    def _config_files(self, folder: str) -> list[str]:
+        return [posixpath.join(folder, name) for name in self._names(folder) if is_config_file(name)]
+
+    def _folder(self, folder: str) -> _Folder:
+        if folder not in self._folders:
+            texts = []
+            for path in self._config_files(folder):
+                with suppress(OSError):
+                    texts.append(self._files.read(path))
+            text = b"\n".join(texts)
+            sources, certain = self._sources(folder, text) if b"module" in text else ([], True)
+            calls = dict.fromkeys(posixpath.normpath(posixpath.join(folder, source)) for source in sources)
+            self._folders[folder] = _Folder(tuple(calls), not certain or bool(_FILE_FUNCTION.search(text)))
+        return self._folders[folder]
+
+    def _sources(self, folder: str, text: bytes) -> tuple[list[str], bool]:
+        """The local module sources, and whether those are certainly all."""
+        try:
+            calls = load_module(self._files, folder).calls.values()
+        except DiagnosticError:
+            # A typo in a stack must not turn the modules that it calls into stacks.
+            return [match.decode(errors="replace") for match in _LOCAL_SOURCE.findall(text)], False
+        sources = []
+        for call in calls:
+            with suppress(DiagnosticError):
+                sources.append(str(evaluate_constant(call.source).raw).replace("\\", "/"))
+        certain = len(sources) == len(calls) and not any("${" in source for source in sources)
+        return [source for source in sources if source.split("/")[0] in (".", "..")], certain
+
+
+def _stack(settings: Settings, entry: StackSettings, path: str) -> Stack:
+    approvals = entry.required_approvals
+    return Stack(
+        name=entry.name or path,
+        path=path,
+        branch=settings.branch_of(entry),
+        workspace=entry.workspace,
+        var_files=tuple(entry.var_files),
+        variables=entry.variables,
+        required_approvals=settings.file.required_approvals if approvals is None else approvals,
+    )
+
+
+def _segments(path: str) -> list[str]:
+    return [] if path == "." else path.split("/")
+
+
+def _matches(pattern: Sequence[str], segments: Sequence[str]) -> bool:
+    """`**` stands for any number of folders, none included."""
+    reached = {0}
+    for part in pattern:
+        if part == "**":
+            reached = set(range(min(reached), len(segments) + 1))
+        else:
+            reached = {at + 1 for at in reached if at < len(segments) and fnmatchcase(segments[at], part)}
+        if not reached:
+            return False
+    return len(segments) in reached

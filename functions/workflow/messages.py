@@ -1,0 +1,70 @@
+"""What passes through the state machine (infra/state_machine.yaml): ids, never content."""
+
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, model_validator
+
+
+class Trigger(BaseModel):
+    """An execution's input. Without a repository, a drift check or a sweep covers them all."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    kind: Literal["pull_request", "branch", "drift", "sweep"]
+    repository: str = ""
+    number: int = 0
+    branch: str = ""
+    # Plans a stack again that was held or could not be planned, though its files have not changed.
+    retry: bool = False
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if self.kind == "pull_request" and not (self.repository and self.number):
+            raise ValueError("a pull_request run needs a repository and a number")
+        if self.kind == "branch" and not (self.repository and self.branch):
+            raise ValueError("a branch run needs a repository and a branch")
+        return self
+
+
+class Message(BaseModel):
+    """A step's input, and its answer: the next step's input."""
+
+    model_config = ConfigDict(frozen=True)
+
+    run: str
+    trigger: Trigger
+    step: Literal["begin", "work", "finish", "abort"] = "begin"
+    # An index into the job's stacks, inside the Map.
+    stack: int | None = None
+    # How many times in a row this step has had to wait.
+    waits: int = 0
+    status: Literal["continue", "wait", "stacks", "done", "failed"] = "continue"
+    seconds: int = 0
+    stacks: tuple[int, ...] = ()
+
+    def _answer(self, **fields: object) -> Self:
+        return self.model_copy(update={"waits": 0, "seconds": 0, "stacks": (), **fields})
+
+    def again(self) -> Self:
+        return self._answer(status="continue")
+
+    def wait(self, seconds: float) -> Self:
+        return self._answer(status="wait", seconds=max(1, round(seconds)), waits=self.waits + 1)
+
+    def resume_in(self, seconds: float) -> Self:
+        """A wait after progress, which does not count towards giving up."""
+        return self._answer(status="wait", seconds=round(seconds))
+
+    def fan_out(self, count: int) -> Self:
+        return self._answer(
+            status="stacks" if count else "continue", step="finish", stacks=tuple(range(count))
+        )
+
+    def done(self) -> Self:
+        return self._answer(status="done")
+
+    def abort(self) -> Self:
+        return self if self.step == "abort" else self._answer(status="continue", step="abort")
+
+    def failed(self) -> Self:
+        return self._answer(status="failed")

@@ -1,0 +1,80 @@
+"""What the workflow needs from the outside. The handlers supply it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any, Protocol, TypeVar
+
+from engine.ports.provider import Providers
+from engine.ports.store import StateStore
+from functions.forges.base import Forge, GitRemote, Repository
+from functions.stores.models import Record, Stack, Versioned
+from functions.workflow.messages import Trigger
+
+R = TypeVar("R", bound=Record)
+D = TypeVar("D", bound=Versioned)
+
+
+class Records(Protocol):
+    def get(self, kind: type[R], repository: str, name: str) -> R | None: ...
+
+    def find(self, kind: type[R], repository: str, prefix: str = "") -> list[R]:
+        """Those whose name starts with `prefix`, in order of name."""
+
+    def save(self, record: R) -> R:
+        """Returns it with its new revision. Raises Conflict unless the stored one has `record.revision`."""
+
+
+class Blobs(Protocol):
+    def get(self, key: str) -> bytes | None:
+        """None only when there certainly is no such object."""
+
+    def put(self, key: str, data: bytes) -> None: ...
+
+    def location(self, key: str) -> str: ...
+
+
+class Launcher(Protocol):
+    def start(self, trigger: Trigger, cause: str) -> None:
+        """Starts at most one run for each trigger and cause."""
+
+
+class Cloud(Protocol):
+    """A repository's access to state and resources. Without `write`, all of it is read-only."""
+
+    def store(
+        self, repository: str, stack: Stack, backend: Mapping[str, Any] | None, write: bool
+    ) -> StateStore:
+        """`backend` holds an s3 backend's settings. Without it, the state is in the runner's bucket."""
+
+    def providers(self, repository: str, write: bool) -> Providers: ...
+
+
+@dataclass(frozen=True)
+class Services:
+    """Made afresh for each invocation."""
+
+    # The allowlist, in lower case.
+    repositories: Sequence[str]
+    records: Records
+    blobs: Blobs
+    launcher: Launcher
+    cloud: Cloud
+    connect: Callable[[str], Forge]
+    open_repository: Callable[[GitRemote], AbstractContextManager[Repository]]
+    # The time.monotonic() after which an apply starts nothing new.
+    deadline: float | None = None
+    now: Callable[[], datetime] = field(default=lambda: datetime.now(UTC))
+
+
+def read_document(blobs: Blobs, kind: type[D], key: str) -> D | None:
+    data = blobs.get(key)
+    return None if data is None else kind.decode(data)
+
+
+def require_blob(blobs: Blobs, key: str) -> bytes:
+    data = blobs.get(key)
+    if data is None:
+        raise LookupError(f"{blobs.location(key)} is missing")
+    return data

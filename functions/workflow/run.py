@@ -1,0 +1,125 @@
+"""What the three kinds of run share: their context, and the way that a step waits, repeats or gives up."""
+
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from functools import cached_property
+
+from functions.forges.base import Forge, ForgeUnavailable
+from functions.reports.model import Problem
+from functions.stores.models import Conflict, Job, Lease
+from functions.workflow import keys
+from functions.workflow.messages import Message
+from functions.workflow.ports import Services, require_blob
+
+logger = logging.getLogger(__name__)
+
+# With the back-off below, about 20 minutes. The sweep takes over from there.
+MAX_WAITS = 16
+MAX_BACKOFF = 120
+# GitHub's rate limit resets within the hour.
+MAX_FORGE_WAIT = 3600
+LEASE = timedelta(minutes=5)
+
+
+class Busy(Exception):
+    """Another run is writing the same comment or issue."""
+
+
+class Run(ABC):
+    """One step of one run. Any step may be cut off and repeated."""
+
+    def __init__(self, services: Services, message: Message) -> None:
+        self.services = services
+        self.records = services.records
+        self.blobs = services.blobs
+        self.message = message
+        self.repository = message.trigger.repository.lower()
+
+    @abstractmethod
+    def begin(self) -> Message: ...
+
+    @abstractmethod
+    def work(self, index: int) -> Message: ...
+
+    @abstractmethod
+    def finish(self) -> Message: ...
+
+    @abstractmethod
+    def abort(self) -> None:
+        """Tells the forge that the run has failed."""
+
+    @abstractmethod
+    def abort_stack(self, index: int) -> None: ...
+
+    def step(self) -> Message:
+        if self.repository and self.repository not in self.services.repositories:
+            logger.error("%s is not among the deployment's Repositories", self.repository)
+            return self.message.failed()
+        try:
+            return self._dispatch()
+        except (Conflict, Busy) as reason:
+            return self.back_off(reason)
+        except ForgeUnavailable as reason:
+            return self.back_off(reason, min(reason.retry_after, MAX_FORGE_WAIT))
+
+    def _dispatch(self) -> Message:
+        step, index = self.message.step, self.message.stack
+        if step == "abort":
+            if index is None:
+                self.abort()
+            else:
+                self.abort_stack(index)
+            return self.message.failed()
+        if index is not None:
+            return self.work(index)
+        return self.begin() if step == "begin" else self.finish()
+
+    @property
+    def out_of_patience(self) -> bool:
+        return self.message.waits >= MAX_WAITS
+
+    def back_off(self, reason: Exception, at_least: float = 0) -> Message:
+        if self.out_of_patience:
+            logger.error("Giving up: %s", reason)
+            return self.message.failed() if self.message.step == "abort" else self.message.abort()
+        logger.info("Waiting: %s", reason)
+        return self.message.wait(max(at_least, min(2**self.message.waits, MAX_BACKOFF)))
+
+    @cached_property
+    def forge(self) -> Forge:
+        return self.services.connect(self.repository)
+
+    @cached_property
+    def job(self) -> Job:
+        return Job.decode(require_blob(self.blobs, keys.job(self.message.run)))
+
+    def start_job(self, job: Job) -> Message:
+        self.blobs.put(keys.job(self.message.run), job.encode())
+        return self.message.fan_out(len(job.stacks))
+
+    @property
+    def crash(self) -> Problem:
+        # An exception's text may hold anything, so it stays in the log.
+        return Problem(
+            summary="The run did not finish",
+            text="It timed out, ran out of memory or met an unexpected error. "
+            f"The runner's log has the reason under the run {self.message.run}.",
+        )
+
+    @contextmanager
+    def exclusive(self, name: str) -> Iterator[None]:
+        """Forges have no conditional edit, so runs take turns to write one comment or issue."""
+        now = self.services.now()
+        lease = self.records.get(Lease, self.repository, name)
+        if lease and lease.until > now:
+            raise Busy(f"another run is writing {name}")
+        lease = lease or Lease(repository=self.repository, name=name, until=now)
+        lease = self.records.save(lease.changed(until=now + LEASE))
+        try:
+            yield
+        finally:
+            with suppress(Conflict):
+                self.records.save(lease.changed(until=now - LEASE))
