@@ -24,6 +24,7 @@ from engine.values.types import (
     type_to_json,
 )
 from engine.values.value import (
+    MAX_DEPTH,
     Unknown,
     Value,
     boolean,
@@ -134,12 +135,14 @@ def _element_type(items: Iterable[Value], declared: Type) -> Type:
     return next((item.type for item in items if item.type is not DYNAMIC), declared)
 
 
-def from_untyped(data: Any) -> Value:
+def from_untyped(data: Any, depth: int = 0) -> Value:
     """With the type that the data implies: objects and tuples, as `jsondecode` gives."""
+    if depth > MAX_DEPTH:
+        raise ValueProblem(f"values may nest at most {MAX_DEPTH} levels deep")
     if isinstance(data, dict):
-        return object_of({string(key).raw: from_untyped(item) for key, item in data.items()})
+        return object_of({string(key).raw: from_untyped(item, depth + 1) for key, item in data.items()})
     if isinstance(data, list | tuple):
-        return tuple_of(map(from_untyped, data))
+        return tuple_of([from_untyped(item, depth + 1) for item in data])
     if data is None or type(data) is Unknown:
         return Value(DYNAMIC, data)
     return _from_primitive(data, STRING if isinstance(data, str) else BOOL if type(data) is bool else NUMBER)

@@ -1,4 +1,4 @@
-"""Numbers as cty has them: binary, with a 512-bit mantissa, printed as the shortest decimal that reads back."""
+"""Numbers as cty has them: binary, with a 512-bit mantissa, shown as the shortest decimal that reads back."""
 
 import re
 from decimal import Context, Decimal
@@ -24,7 +24,7 @@ def rounded(exact: Number) -> Number:
     exponent = exact.numerator.bit_length() - exact.denominator.bit_length()
     if abs(exponent) > _MAX_BINARY_EXPONENT:
         raise ValueProblem(f"numbers must lie between 1e-{MAX_DECIMAL_EXPONENT} and 1e{MAX_DECIMAL_EXPONENT}")
-    if abs(exact) >= Fraction(2) ** exponent:
+    if abs(Fraction(exact)) >= Fraction(2) ** exponent:
         exponent += 1
     scale = Fraction(2) ** (MANTISSA_BITS - exponent)
     result = round(exact * scale) / scale

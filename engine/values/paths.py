@@ -32,12 +32,10 @@ def value_at(value: Value, path: Path) -> Value:
     for step in path:
         if not value.is_known:
             return value
-        if isinstance(value.raw, dict) and step in value.raw:
-            value = value.raw[step]
-        elif isinstance(value.raw, tuple) and isinstance(step, int) and 0 <= step < len(value.raw):
-            value = value.raw[step]
-        else:
+        steps = range(len(value.raw)) if isinstance(value.raw, tuple) and isinstance(step, int) else ()
+        if step not in (value.raw if isinstance(value.raw, dict) else steps):
             return NULL
+        value = value.raw[step]
     return value
 
 

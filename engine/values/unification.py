@@ -1,4 +1,4 @@
-"""Which types convert to which, and the one type that several can share. The two questions need each other."""
+"""Which types convert to which, and the one type that several can share. Each question needs the other."""
 
 from collections.abc import Iterable, Mapping, Sequence
 

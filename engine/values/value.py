@@ -1,6 +1,7 @@
 """The value itself, and the ways to make one."""
 
 import json
+import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -23,11 +24,14 @@ from engine.values.types import (
 )
 
 MAX_DEPTH = 128
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Mark(Enum):
     SENSITIVE = "sensitive"
     EPHEMERAL = "ephemeral"
+    # Beside SENSITIVE, where a provider repeats a secret that OpenTofu would show.
+    ECHO = "echo"
 
 
 Marks = frozenset[Mark]
@@ -123,7 +127,10 @@ ANYTHING = Value(DYNAMIC, UNKNOWN)
 
 
 def string(text: str) -> Value:
-    return Value(STRING, text if text.isascii() else unicodedata.normalize("NFC", text))
+    if text.isascii():
+        return Value(STRING, text)
+    # JSON's escapes can spell half of a surrogate pair, which no encoding could write out again.
+    return Value(STRING, unicodedata.normalize("NFC", _SURROGATE.sub("\ufffd", text)))
 
 
 def number(amount: Number) -> Value:

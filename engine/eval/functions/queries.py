@@ -1,0 +1,120 @@
+"""Functions that answer a question about a collection, or pick one value out of several."""
+
+from engine.eval.functions.base import FunctionError, Parameter
+from engine.eval.functions.family import Family
+from engine.values.compare import equals
+from engine.values.convert import convert, has_known_length, unify
+from engine.values.text import graphemes
+from engine.values.types import (
+    BOOL,
+    DYNAMIC,
+    NUMBER,
+    STRING,
+    CollectionType,
+    ListType,
+    ObjectType,
+    SetType,
+    TupleType,
+    Type,
+)
+from engine.values.value import FALSE, TRUE, Value, null, number, unknown
+
+family = Family()
+
+_NOT_ONE = "must be a list, set or tuple with either zero or one elements"
+
+
+@family.typed(Parameter("value", DYNAMIC, unknown=True, marked=True, untyped=True), result=NUMBER)
+def length(value: Value) -> Value:
+    kind = value.type
+    count: int | None = None
+    if isinstance(kind, TupleType | ObjectType):
+        count = len(kind.elements if isinstance(kind, TupleType) else kind.attributes)
+    elif isinstance(kind, CollectionType):
+        if has_known_length(value):
+            count = len(value.raw)
+        elif not value.is_known and value.raw.min_length == value.raw.max_length:
+            count = value.raw.min_length
+    elif kind is STRING:
+        count = len(graphemes(value.raw)) if value.is_known else None
+    elif kind is not DYNAMIC:
+        raise FunctionError(f"must be a string or a collection, not {kind}", 0, public=True)
+    return (unknown(NUMBER) if count is None else number(count)).marked(value.marks)
+
+
+@family.typed(Parameter("list", ListType(BOOL)), result=BOOL)
+def alltrue(items: Value) -> Value:
+    for item in items.raw:
+        if item.raw is not True:
+            return FALSE if item.is_known else unknown(BOOL)
+    return TRUE
+
+
+@family.typed(Parameter("list", ListType(BOOL)), result=BOOL)
+def anytrue(items: Value) -> Value:
+    if any(item.raw is True for item in items.raw):
+        return TRUE
+    return FALSE if items.wholly_known else unknown(BOOL)
+
+
+@family.typed(Parameter("list", DYNAMIC), Parameter("value", DYNAMIC), result=BOOL)
+def contains(items: Value, wanted: Value) -> Value:
+    if not isinstance(items.raw, tuple):
+        raise FunctionError("must be a list, set or tuple", 0, public=True)
+    answer = FALSE
+    for item in items.raw:
+        outcome = equals(wanted, item)
+        if outcome.raw is True:
+            return TRUE
+        if not outcome.is_known:
+            answer = outcome
+    return answer
+
+
+@family.typed(Parameter("list", DYNAMIC), Parameter("value", DYNAMIC), result=NUMBER)
+def index(items: Value, wanted: Value) -> Value:
+    if not isinstance(items.type, ListType | TupleType):
+        raise FunctionError("must be a list or tuple", 0, public=True)
+    for position, item in enumerate(items.raw):
+        outcome = equals(item, wanted)
+        if outcome.raw is not False:
+            return number(position) if outcome.is_known else unknown(NUMBER)
+    raise FunctionError("the list has no such element", public=True)
+
+
+def _one_type(items: Value) -> Type:
+    if isinstance(items.type, ListType | SetType):
+        return items.type.element
+    if isinstance(items.type, TupleType) and len(items.type.elements) <= 1:
+        return next(iter(items.type.elements), DYNAMIC)
+    raise FunctionError(_NOT_ONE, 0, public=True)
+
+
+@family.typed(Parameter("list", DYNAMIC), result=_one_type, never_null=False)
+def one(items: Value) -> Value:
+    if not has_known_length(items):
+        return unknown(_one_type(items))
+    if len(items.raw) > 1:
+        raise FunctionError(_NOT_ONE, 0, public=True)
+    return next(iter(items.raw), null(_one_type(items)))
+
+
+def _shared_type(*values: Value) -> Type:
+    if not values:
+        raise FunctionError("at least one argument is required")
+    if (shared := unify([value.type for value in values])) is None:
+        raise FunctionError("all arguments must have the same type", public=True)
+    return shared
+
+
+@family.typed(
+    variadic=Parameter("values", DYNAMIC, null=True, unknown=True, untyped=True), result=_shared_type
+)
+def coalesce(*values: Value) -> Value:
+    shared = _shared_type(*values)
+    for value in values:
+        if not value.is_known:
+            return unknown(shared)
+        if not value.is_null and not (shared is STRING and value.raw == ""):
+            return convert(value, shared)
+    raise FunctionError("every argument is null or an empty string", public=True)
