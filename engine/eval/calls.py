@@ -19,7 +19,7 @@ def call(run: Evaluation, node: nodes.Call) -> Value:
     guards = node.name in _TRY or node.name in _CAN
     function = None if guards else run.scope.function(node.name)
     if function is None and not guards:
-        advice = did_you_mean(node.name, [*run.scope.function_names(), "try", "can"])
+        advice = "" if run.trying else did_you_mean(node.name, [*run.scope.function_names(), "try", "can"])
         raise error(
             "Call to unknown function", f'There is no function named "{node.name}".{advice}', node.range
         )

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from engine.diagnostics import Diagnostic, Range
+from engine.diagnostics import Range
 from engine.eval.constructors import entries
 from engine.eval.evaluation import Evaluation, Scope
 from engine.eval.expressions import start_evaluation
@@ -44,7 +44,7 @@ def _block(run: Evaluation, layout: Layout, block: Block, where: Range) -> Value
         members[name] = _argument(run, argument, block.attributes[name], layout.targets[name])
     try:
         for name, nested in layout.nested.items():
-            written = layout.children.get(name, ())
+            written = layout.children.get(name, [])
             if not written and not nested.min_items:
                 continue
             value = _blocks(run, name, nested, written, where)
@@ -104,7 +104,7 @@ def _blocks(
         collection = _for_each(run, child.for_each)
         expanded = _expand(run, child, nested.block, collection) if collection.is_known else None
         if expanded is None:
-            run.errors += child.layout.problems
+            run.errors += child.layout.certain_problems()
             known = False
             marks |= collection.marks
         else:
@@ -163,7 +163,7 @@ def _check_count(run: Evaluation, name: str, nested: Nested, made: Sequence[_Mad
     elif most and len(made) > most:
         run.fail(f"Too many {name} blocks", f'No more than {most} "{name}" blocks are allowed.', where)
     elif nested.nesting is Nesting.MAP and len(dict(made)) < len(made):
-        run.errors.append(Diagnostic(f"Duplicate {name} block", "Two blocks have the same label.", where))
+        run.fail(f"Duplicate {name} block", "Two blocks have the same label.", where)
 
 
 def _collect(nested: Nested, made: Sequence[_Made]) -> Value:

@@ -39,6 +39,11 @@ class Layout:
     # Only this body's own: a child's count only if the child is made.
     problems: list[Diagnostic] = field(default_factory=list)
 
+    def certain_problems(self) -> list[Diagnostic]:
+        """Those of this body, and of the blocks that it always holds."""
+        static = [child for group in self.children.values() for child in group if child.for_each is None]
+        return self.problems + [problem for child in static for problem in child.layout.certain_problems()]
+
     @cached_property
     def unset(self) -> dict[str, Value]:
         return dict(empty_value(self.block).raw) if self.block else {}
@@ -138,7 +143,10 @@ def _read(body: Body, block: Block | None) -> Layout:
 
 def _static(item: SourceBlock, nested: Nested | None) -> Child:
     return Child(
-        item.body, item.range, _read(item.body, nested and nested.block), next(iter(item.labels), None)
+        item.body,
+        item.range,
+        _read(item.body, nested.block if nested else None),
+        next(iter(item.labels), None),
     )
 
 
@@ -158,7 +166,7 @@ def _dynamic(item: SourceBlock, nested: Nested | None) -> Child:
         detail = f'Blocks of type "{item.labels[0]}" take {"one label" if wanted else "no labels"}.'
         raise error("Invalid dynamic block labels", detail, item.range)
     body = content.blocks[0].body
-    layout = _read(body, nested and nested.block)
+    layout = _read(body, nested.block if nested else None)
     return Child(
         body, item.range, layout, next(iter(labels), None), content.arguments["for_each"].expression, iterator
     )

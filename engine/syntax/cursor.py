@@ -119,8 +119,9 @@ class Cursor:
         offset = next((at for at, character in enumerate(word) if not is_name("_" + character)), 0)
         character = word[offset]
         name = f"U+{ord(character):04X} {unicodedata.name(character, '')}".strip()
+        advice = _CHARACTER_ADVICE.get(character, "")
         return error(
             "Invalid character",
-            f"The character {name} is not used in the language. {_CHARACTER_ADVICE.get(character, '')}".strip(),
+            f"The character {name} is not used in the language. {advice}".strip(),
             self.locate(self.start + offset, self.start + offset + 1),
         )

@@ -63,7 +63,7 @@ def root_body(root: Expression) -> DataBody:
 
 
 def reads_as_blocks(expression: Expression) -> bool:
-    """Whether this is YAML that spells out objects, which can stand for blocks where an argument also could."""
+    """Where a name can be an argument or a block, objects that are spelt out in YAML are blocks."""
     items = expression.items if isinstance(expression, TupleOf) else (expression,)
     return bool(items) and all(isinstance(item, DataObject) and item.is_yaml for item in items)
 

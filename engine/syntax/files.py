@@ -61,7 +61,7 @@ def _source(text: str, name: str) -> SourceFile:
 
 
 def _locator(node: DataString) -> _Locate:
-    """Exact where the file has the text as it is. With escapes or folding, the whole string stands for each part."""
+    """Exact where the file has the text as it is. With escapes or folding, any part is the whole string."""
     where = node.range
     offset = where.text.find(node.text)
     if offset < 0:

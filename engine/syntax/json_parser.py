@@ -90,7 +90,8 @@ class _Parser:
         if depth > MAX_NESTING:
             raise too_deep(self._here())
         start, closer = self._match.start(), "}" if self.token == "{" else "]"
-        keys, values = [], []
+        keys: list[Expression] = []
+        values: list[Expression] = []
         self._advance()
         while self.token != closer:
             if values:

@@ -8,7 +8,7 @@ def read_source(name: str, data: bytes) -> SourceFile:
     if len(data) > MAX_FILE_BYTES:
         raise error(
             "File is too large",
-            f"{name} has {len(data):,} bytes, and the limit is {MAX_FILE_BYTES:,}. Split it into several files.",
+            f"{name} has {len(data):,} bytes; the limit is {MAX_FILE_BYTES:,}. Split it into several files.",
         )
     try:
         return SourceFile(name, data.decode("utf-8-sig"))

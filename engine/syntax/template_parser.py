@@ -127,7 +127,7 @@ class TemplateParser:
                 opened,
                 CLOSE_SEQUENCE,
                 "Extra characters in template sequence",
-                'Expected "}". If this is text for another language, write "$${" for "${" and "%%{" for "%{".',
+                'Expected "}". In text for another language, write "$${" for "${" and "%%{" for "%{".',
             )
             piece.end = cursor.last_end
             pieces.append(piece)

@@ -49,15 +49,20 @@ def parse_yaml(file: SourceFile) -> Expression:
             builder.read(event)
     except yaml.MarkedYAMLError as problem:
         at = problem.problem_mark.index if problem.problem_mark else 0
+        where = builder.span(at, at + 1)
         detail = " ".join(filter(None, (problem.problem, problem.context)))
-        advice = " Indent with spaces, not tabs." if file.text.startswith("\t", at) else ""
-        raise error(
-            _INVALID, f"{detail[:1].upper()}{detail[1:]}.{advice}", builder.span(at, at + 1)
-        ) from None
+        raise error(_INVALID, f"{detail[:1].upper()}{detail[1:]}.{_advice(where)}", where) from None
     except yaml.reader.ReaderError as problem:
         at = len(file.text.encode()[: problem.position].decode(errors="ignore"))
         raise error(_INVALID, "Control characters are not allowed.", builder.span(at, at + 1)) from None
     return builder.root
+
+
+def _advice(where: Range) -> str:
+    if where.text == "\t":
+        return " Indent with spaces, not tabs."
+    line = where.file.line(where.line)
+    return " Put a value that holds an expression in quotes." if "${" in line or "%{" in line else ""
 
 
 class _Builder:
@@ -157,7 +162,7 @@ class _Builder:
                     _INVALID, 'A key must be text. Put it in quotes if it starts with "{" or "[".', where
                 )
             if key.spelling in written:
-                detail = f'The key "{key.spelling}" is already at {written[key.spelling]}. To repeat a block, use a list.'
+                detail = f'"{key.spelling}" is already at {written[key.spelling]}. Repeat blocks in a list.'
                 raise error("Duplicate key", detail, where)
             written[key.spelling] = where
             if key.is_merge_key:
