@@ -1,0 +1,188 @@
+"""What every Forge must do: on real Gitea, on GitHub.com with a token, and as an App on Enterprise Server."""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from functions.forges import webhooks
+from functions.forges.base import ForgeError, Hint, NotFound
+from functions.forges.connect import connect
+from functions.forges.git import open_repository
+from functions.forges.gitea import Gitea
+from tests.support.forges import Status, hosting
+
+MARKER = "<!-- mergeform:plan -->"
+LONG_AGO = datetime(2020, 1, 1, tzinfo=UTC)
+
+
+@pytest.fixture(params=["gitea", "github-token", "github"])
+def host(request, monkeypatch):
+    """Pages hold two items, so that each list has to be followed to its end."""
+    with hosting(request, request.param) as host:
+        if request.param == "gitea":
+            monkeypatch.setitem(Gitea._PAGE_SIZE, "limit", 2)
+        else:
+            host.github.max_page_size = 2
+        if request.param == "github-token":
+            monkeypatch.setattr("functions.forges.connect.api_url", lambda _: host.github.dotcom_api_url)
+        yield host
+
+
+def open_pull(host, branch, **options):
+    host.push(branch, {f"{branch}.tf": f"# {branch}\n"})
+    return host.open_pull(branch, **options)
+
+
+def hint_of(host, delivery):
+    assert webhooks.signature_is_valid(host.kind, host.webhook_secret, delivery.headers, delivery.body)
+    assert webhooks.delivery_id(host.kind, delivery.headers)
+    return webhooks.parse_hint(host.kind, delivery.headers, delivery.body)
+
+
+def test_a_pull_request_from_opening_to_closing(host):
+    forge = host.connect()
+    assert forge.default_branch() == "main"
+    number = open_pull(host, "team/change", user="writer")
+    hint = Hint(host.repository, pull_request=number)
+    assert hint_of(host, host.pull_webhook(number, "opened")) == hint
+
+    head = host.push("team/change", {"more.tf": ""})
+    assert hint_of(host, host.pull_webhook(number, "synchronize")) == hint
+    assert hint_of(host, host.push_webhook("team/change")) == Hint(host.repository, branch="team/change")
+    pull = forge.pull_request(number)
+    assert (pull.state, pull.author, pull.head_sha, pull.base_branch) == ("open", "writer", head, "main")
+    assert (pull.from_fork, pull.merged_at, pull.merge_sha) == (False, None, None)
+    assert pull.url.startswith(f"{host.url}/{host.repository}/pull")
+
+    forked, last = host.open_fork_pull("theirs", {"fork.tf": ""}), open_pull(host, "last")
+    listed = forge.open_pull_requests()
+    assert [(p.number, p.from_fork) for p in listed] == [(number, False), (forked, True), (last, False)]
+    assert listed == [forge.pull_request(p.number) for p in listed]
+
+    host.close_pull(number)
+    assert hint_of(host, host.pull_webhook(number, "closed")) == hint
+    assert (forge.pull_request(number).state, forge.pull_request(number).merge_sha) == ("closed", None)
+    assert [p.number for p in forge.open_pull_requests()] == [forked, last]
+    assert forge.merged_pull_requests("main", LONG_AGO) == []
+    with pytest.raises(NotFound):
+        forge.pull_request(999)
+
+
+def test_merges_of_each_kind(host):
+    forge = host.connect()
+    styles = ["merge", "squash", "rebase"]
+    numbers = [open_pull(host, style) for style in styles]
+    heads = [host.tip(style) for style in styles]
+    host.push("staging", {"staging.tf": ""})
+    host.merge(open_pull(host, "elsewhere", base="staging"))
+    tips = []
+    for number, style in zip(numbers, styles, strict=True):
+        host.merge(number, style)
+        tips.append(host.tip("main"))
+    # What becomes of a branch afterwards does not change what was merged.
+    host.push("merge", {"late.tf": ""})
+    host.delete_branch("squash")
+
+    merged = forge.merged_pull_requests("main", LONG_AGO)
+    assert [(p.number, p.head_sha, p.merge_sha) for p in merged] == list(
+        zip(numbers, heads, tips, strict=True)
+    )
+    assert {(p.state, p.from_fork) for p in merged} == {("merged", False)}
+    assert merged == [forge.pull_request(number) for number in numbers]
+    assert forge.merged_pull_requests("main", merged[-1].merged_at)[-1] == merged[-1]
+    assert forge.merged_pull_requests("main", merged[-1].merged_at + timedelta(seconds=1)) == []
+
+    with open_repository(forge.git_remote()) as git:
+        assert git.fetch_branch("main") == tips[-1]
+        assert [git.fetch_pull_request(number) for number in numbers] == heads
+        assert [git.is_ancestor(head, tips[-1]) for head in heads] == [True, False, False]
+        assert git.commits_between(tips[0], tips[-1]) == tips[1:]
+        assert git.tree(tips[-1]).read("squash.tf") == b"# squash\n"
+        assert git.merged_tree(tips[1], heads[2]).entries == git.tree(tips[2]).entries
+        with pytest.raises(NotFound, match="refs/heads/squash"):
+            git.fetch_branch("squash")
+
+
+def test_only_a_reviewers_latest_verdict_counts(host):
+    forge = host.connect()
+    number = open_pull(host, "change")
+
+    def approvals():
+        return {approval.reviewer: approval.commit_sha for approval in forge.approvals(number)}
+
+    first = host.head(number)
+    host.approve(number, "writer")
+    host.review(number, "comment", "writer")
+    host.review(number, "reject", "reader")
+    second = host.push("change", {"more.tf": ""})
+    host.approve(number, "reader")
+    assert approvals() == {"writer": first, "reader": second}
+    assert abs(forge.approvals(number)[0].submitted_at - datetime.now(UTC)) < timedelta(minutes=10)
+    host.review(number, "reject", "writer")
+    host.review(number, "draft", "reader")
+    assert approvals() == {"reader": second}
+    host.approve(number, "writer")
+    host.approve(number, "writer")
+    host.dismiss_review(number, "writer")
+    assert approvals() == {"reader": second}
+
+    users = ["owner", "writer", "reader", "nobody-at-all"]
+    assert [forge.can_write(user) for user in users] == [True, True, False, False]
+
+
+def test_comments_and_statuses(host):
+    forge = host.connect()
+    number = open_pull(host, "change")
+    host.comment(number, f"{MARKER} forged")
+    host.comment(number, "Looks fine")
+    forge.create_comment(number, f"Quoting {MARKER}")
+    assert forge.own_comment(number, MARKER) is None
+
+    created = forge.create_comment(number, f"{MARKER}\nPlanning")
+    assert host.connect().own_comment(number, MARKER) == created
+    longest = MARKER.ljust(forge.comment_limit, "é")
+    edited = forge.edit_comment(created.id, longest)
+    assert (edited.id, edited.body, edited.url) == (created.id, longest, created.url)
+    assert edited.updated_at >= created.updated_at
+    with pytest.raises(ForgeError, match="the limit is 65,536"):
+        forge.edit_comment(created.id, longest + "x")
+    assert [comment.body for comment in host.comments(number)][3:] == [longest]
+    with pytest.raises(NotFound):
+        forge.edit_comment(999_999, "Gone")
+
+    head = host.head(number)
+    forge.set_status(head, "mergeform/plan", "pending", "Planning")
+    forge.set_status(head, "mergeform/plan", "success", "1 to add", created.url)
+    for stack in "ab":
+        forge.set_status(head, "deep/" * 60 + stack, "failure", "🔥" + "x" * 200)
+    statuses = host.statuses(head)
+    assert statuses.pop("mergeform/plan") == Status("success", "1 to add", created.url)
+    assert [(len(context), len(status.description)) for context, status in statuses.items()] == [
+        (255, 140)
+    ] * 2
+
+
+def test_issues(host):
+    forge = host.connect()
+    host.open_issue("Forged", MARKER)
+    assert forge.own_open_issue(MARKER) is None
+    created = forge.create_issue("Drift in " + "x" * 300, f"{MARKER}\nOne change")
+    for other in range(3):
+        forge.create_issue(f"Other {other}", "")
+    assert host.connect().own_open_issue(MARKER) == created
+
+    edited = forge.edit_issue(created.number, "Drift", f"{MARKER}\nTwo changes")
+    assert forge.own_open_issue(MARKER) == edited
+    forge.close_issue(created.number)
+    assert forge.own_open_issue(MARKER) is None
+    issue = host.issues()[1]
+    assert (issue.title, issue.body, issue.state) == ("Drift", f"{MARKER}\nTwo changes", "closed")
+
+
+def test_a_wrong_token_is_refused_and_not_shown(host):
+    forge = connect(host.kind, host.url, host.repository, {"token": "ghp_wrong-token"})
+    with pytest.raises(ForgeError, match="401") as api_error:
+        forge.default_branch()
+    with open_repository(forge.git_remote()) as git, pytest.raises(ForgeError, match="401") as git_error:
+        git.fetch_branch("main")
+    assert "wrong-token" not in f"{api_error.value} {git_error.value} {forge.git_remote()}"

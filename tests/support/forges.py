@@ -1,0 +1,296 @@
+"""One way to act as a repository's users, on real Gitea and on the GitHub fake.
+
+Import the fixture `hosted` into a conftest.py, and a test that takes it runs on both. Users are named
+"owner", "writer" and "reader"; the runner has an account of its own.
+"""
+
+import contextlib
+import functools
+import json
+import secrets
+from dataclasses import dataclass
+
+import httpx
+import pytest
+
+from functions.forges.connect import connect
+from infra.local.process import wait_for
+from tests.support.forges_http import listening
+from tests.support.github_fake import app_key, pem, running_github
+
+
+@dataclass(frozen=True)
+class Delivery:
+    headers: dict
+    body: bytes
+
+
+@dataclass(frozen=True)
+class Post:
+    """A comment, or an issue."""
+
+    author: str
+    body: str
+    number: int | None = None
+    title: str | None = None
+    state: str | None = None
+
+
+@dataclass(frozen=True)
+class Status:
+    state: str
+    description: str
+    url: str | None
+
+
+class Hosted:
+    """A private repository with one commit on `main`."""
+
+    webhook_secret = "It's a secret to everybody"
+
+    def __init__(self, kind, url, repository, credentials):
+        self.kind, self.url, self.repository, self.credentials = kind, url, repository, credentials
+
+    @property
+    def connect_args(self):
+        return self.kind, self.url, self.repository, self.credentials
+
+    def connect(self):
+        return connect(*self.connect_args)
+
+    def approve(self, number, user="writer"):
+        self.review(number, "approve", user)
+
+    def pull_webhook(self, number, action):
+        """The latest delivery of "opened", "synchronize" (for the present head) or "closed"."""
+        head = self.head(number)
+
+        def matches(payload):
+            pull = payload.get("pull_request") or {}
+            if pull.get("number") != number or not payload["action"].startswith(action):
+                return False
+            return action != "synchronize" or pull["head"]["sha"] == head
+
+        return self._delivery(matches)
+
+    def push_webhook(self, branch):
+        """The delivery that announced the branch's present tip."""
+        wanted = (f"refs/heads/{branch}", self.tip(branch))
+        return self._delivery(lambda payload: (payload.get("ref"), payload.get("after")) == wanted)
+
+
+class OnGitHub(Hosted):
+    def __init__(self, github, as_app):
+        self.github = github
+        self.repo = github.add_repository("owner", f"infra-{secrets.token_hex(4)}")
+        self.repo.roles.update(writer="write", reader="read", runner="write")
+        github.app.repositories.append(self.repo.name)
+        self._fork = None
+        if as_app:
+            credentials = {"app_id": str(github.app.id), "private_key": pem(app_key())}
+        else:
+            credentials = {"token": github.add_token("runner")}
+        super().__init__("github", github.url, self.repo.full_name, credentials)
+
+    def push(self, branch, files):
+        return self.repo.push(branch, files)
+
+    def delete_branch(self, branch):
+        self.repo.delete_branch(branch)
+
+    def tip(self, branch):
+        return self.repo.tip(branch)
+
+    def head(self, number):
+        return self.repo.pulls[number].head_sha
+
+    def open_pull(self, branch, title="Change", base="main", user="owner"):
+        return self.repo.open_pull(self.repo, branch, base, title, user)
+
+    def open_fork_pull(self, branch, files, title="Change"):
+        self._fork = self._fork or self.github.add_repository("reader", self.repo.name, self.repo)
+        self._fork.push(branch, files)
+        return self.repo.open_pull(self._fork, branch, "main", title, "reader")
+
+    def close_pull(self, number):
+        self.repo.close_pull(number)
+
+    def review(self, number, verdict, user="writer"):
+        states = {
+            "approve": "APPROVED",
+            "reject": "CHANGES_REQUESTED",
+            "comment": "COMMENTED",
+            "draft": "PENDING",
+        }
+        self.repo.review(number, user, states[verdict])
+
+    def dismiss_review(self, number, user):
+        reviews = [review for review in self.repo.pulls[number].reviews if review["user"]["login"] == user]
+        reviews[-1]["state"] = "DISMISSED"
+
+    def merge(self, number, style="merge"):
+        self.repo.merge(number, style)
+        return self.repo.pulls[number].merge_sha
+
+    def comment(self, number, body, user="writer"):
+        self.repo.add_comment(number, user, body)
+
+    def open_issue(self, title, body, user="writer"):
+        return self.repo.add_issue(user, title, body)["number"]
+
+    def comments(self, number):
+        return [Post(c["user"]["login"], c["body"]) for c in self.repo.comments.get(number, [])]
+
+    def issues(self):
+        return [_issue(issue) for issue in self.repo.issues.values()]
+
+    def statuses(self, sha):
+        return {
+            status["context"]: Status(status["state"], status["description"], status.get("target_url"))
+            for commit, status in self.repo.statuses
+            if commit == sha
+        }
+
+    def _delivery(self, matches):
+        name, fields = next(event for event in reversed(self.repo.events) if matches(event[1]))
+        return Delivery(*self.repo.delivery(name, fields, self.webhook_secret))
+
+
+class OnGitea(Hosted):
+    def __init__(self, gitea, receiver, received):
+        self.gitea = gitea
+        self.repo = gitea.new_repository()
+        self._users = {"owner": gitea.admin, "writer": gitea.writer, "reader": gitea.reader}
+        self._received = received
+        self._fork = None
+        runner, token = _gitea_runner(gitea)
+        self.repo.add_collaborator(runner, "admin")
+        self.repo.add_webhook(receiver, self.webhook_secret)
+        super().__init__("gitea", gitea.url, self.repo.full_name, {"token": token})
+
+    def push(self, branch, files):
+        sha = self.repo.push(branch, files)
+        # Gitea moves a pull request's ref in the background.
+        for pull in self._pages("/pulls?state=open"):
+            if pull["head"]["ref"] == branch and pull["head"]["repo_id"] == pull["base"]["repo_id"]:
+                wait_for("the pull request to follow", lambda number=pull["number"]: self.head(number) == sha)
+        return sha
+
+    def delete_branch(self, branch):
+        self.repo.api("DELETE", f"/branches/{branch}")
+
+    def tip(self, branch):
+        return self._ref(f"refs/heads/{branch}")
+
+    def head(self, number):
+        return self._ref(f"refs/pull/{number}/head")
+
+    def open_pull(self, branch, title="Change", base="main", user="owner"):
+        return self.repo.open_pull(branch, title, base, self._users[user])
+
+    def open_fork_pull(self, branch, files, title="Change"):
+        self._fork = self._fork or self.repo.fork(self.gitea.reader)
+        self._fork.push(branch, files)
+        return self.repo.open_pull(f"reader:{branch}", title, user=self.gitea.reader)
+
+    def close_pull(self, number):
+        self.repo.api("PATCH", f"/pulls/{number}", {"state": "closed"})
+
+    def review(self, number, verdict, user="writer"):
+        events = {
+            "approve": "APPROVED",
+            "reject": "REQUEST_CHANGES",
+            "comment": "COMMENT",
+            "draft": "PENDING",
+        }
+        review = {"event": events[verdict], "body": verdict}
+        self.repo.api("POST", f"/pulls/{number}/reviews", review, self._users[user])
+
+    def dismiss_review(self, number, user):
+        reviews = [
+            review for review in self._pages(f"/pulls/{number}/reviews?") if review["user"]["login"] == user
+        ]
+        self.repo.api("POST", f"/pulls/{number}/reviews/{reviews[-1]['id']}/dismissals", {"message": "No"})
+
+    def merge(self, number, style="merge"):
+        self.repo.merge(number, style)
+        return self.repo.api("GET", f"/pulls/{number}")["merge_commit_sha"]
+
+    def comment(self, number, body, user="writer"):
+        self.repo.api("POST", f"/issues/{number}/comments", {"body": body}, self._users[user])
+
+    def open_issue(self, title, body, user="writer"):
+        return self.repo.api("POST", "/issues", {"title": title, "body": body}, self._users[user])["number"]
+
+    def comments(self, number):
+        return [Post(comment["user"]["login"], comment["body"]) for comment in self.repo.comments(number)]
+
+    def issues(self):
+        return sorted(
+            map(_issue, self._pages("/issues?state=all&type=issues")), key=lambda issue: issue.number
+        )
+
+    def statuses(self, sha):
+        return {
+            status["context"]: Status(status["status"], status["description"], status["target_url"] or None)
+            for status in sorted(self._pages(f"/statuses/{sha}?"), key=lambda status: status["id"])
+        }
+
+    def _ref(self, name):
+        found = self.repo.api("GET", f"/git/{name}")
+        refs = found if isinstance(found, list) else [found]
+        return next(ref["object"]["sha"] for ref in refs if ref["ref"] == name)
+
+    def _pages(self, path, page=1):
+        items = self.repo.api("GET", f"{path}&limit=50&page={page}")
+        return items + self._pages(path, page + 1) if len(items) == 50 else items
+
+    def _delivery(self, matches):
+        def found():
+            return [delivery for delivery in self._received if matches(json.loads(delivery.body))]
+
+        wait_for("Gitea to deliver the webhook", found)
+        return found()[-1]
+
+
+def _issue(issue):
+    return Post(issue["user"]["login"], issue["body"] or "", issue["number"], issue["title"], issue["state"])
+
+
+@functools.cache
+def _gitea_runner(gitea):
+    """An account whose token has only the scopes that the manual asks for."""
+    user = gitea.add_user(f"runner-{secrets.token_hex(2)}")
+    request = {"name": "runner", "scopes": ["write:repository", "write:issue", "read:user"]}
+    url = f"{gitea.url}/api/v1/users/{user.name}/tokens"
+    answer = httpx.post(url, json=request, auth=(user.name, user.password), timeout=120, trust_env=False)
+    return user, answer.raise_for_status().json()["sha1"]
+
+
+@contextlib.contextmanager
+def hosting(request, where):
+    """A new repository on "gitea", "github" (as an App) or "github-token"."""
+    if where != "gitea":
+        with running_github(request.getfixturevalue("tmp_path_factory").mktemp("github")) as github:
+            yield OnGitHub(github, as_app=where == "github")
+        return
+    received = []
+
+    def receive(delivery):
+        received.append(Delivery(dict(delivery.headers), delivery.body))
+        return 200, {}, b""
+
+    with listening(receive) as receiver:
+        host = OnGitea(request.getfixturevalue("gitea"), receiver, received)
+        try:
+            yield host
+        finally:
+            # Another test may be given the receiver's port.
+            for hook in host.repo.api("GET", "/hooks"):
+                host.repo.api("DELETE", f"/hooks/{hook['id']}")
+
+
+@pytest.fixture(params=["gitea", "github"])
+def hosted(request):
+    with hosting(request, request.param) as host:
+        yield host

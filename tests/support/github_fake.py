@@ -1,0 +1,194 @@
+"""GitHub on loopback. Each request and reply is checked against GitHub's own description of it.
+
+`url` answers as an Enterprise Server (the API under /api/v3) and serves git. `dotcom_api_url` answers as
+api.github.com. Whatever departs from the description fails the test when the fake stops.
+"""
+
+import base64
+import contextlib
+import functools
+import json
+import re
+import secrets
+import threading
+import time
+from dataclasses import dataclass, field
+from urllib.parse import urlencode
+
+import jwt
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import rsa
+
+from tests.support.forges_http import listening, upload_pack
+from tests.support.github_api import OPERATIONS, Call, Grant, Refusal
+from tests.support.github_description import Violation, description
+from tests.support.github_state import GitHubRepository
+
+
+@functools.cache
+def app_key():
+    return rsa.generate_private_key(public_exponent=65537, key_size=2048)
+
+
+def pem(key):
+    form = serialization.PrivateFormat.TraditionalOpenSSL
+    return key.private_bytes(serialization.Encoding.PEM, form, serialization.NoEncryption()).decode()
+
+
+@dataclass
+class App:
+    id: int = 4711
+    slug: str = "infra-runner"
+    installation: int = 42
+    token_seconds: int = 3600
+    repositories: list = field(default_factory=list)
+    permissions: dict = field(
+        default_factory=lambda: {
+            "contents": "read",
+            "issues": "write",
+            "metadata": "read",
+            "pull_requests": "write",
+            "statuses": "write",
+        }
+    )
+
+
+class FakeGitHub:
+    def __init__(self, folder):
+        self.url = self.dotcom_api_url = None
+        self.app = App()
+        self.users = {"owner", "writer", "reader", "runner"}
+        self.max_page_size = 100
+        self.repositories, self.grants = {}, {}
+        # The name of each REST operation called, and "git" for each request of git's.
+        self.calls = []
+        self.violations = []
+        self._folder = folder
+        self._failures = []
+        self._lock = threading.Lock()
+
+    def add_repository(self, owner, name, parent=None):
+        repository = GitHubRepository(self.url, self._folder, owner, name, parent)
+        self.repositories[repository.full_name.lower()] = repository
+        return repository
+
+    def add_token(self, login):
+        token = f"ghp_{secrets.token_hex(18)}"
+        self.grants[token] = Grant(login)
+        return token
+
+    def fail(self, status, message="Server Error", *, headers=None, times=1, only=None, after_acting=False):
+        """Refuses the next calls, or the next of the operation named in `only`."""
+        self._failures += [(only, after_acting, Refusal(status, message, headers=headers))] * times
+
+    def limit_rate(self, retry_after=60, **which):
+        message = "You have exceeded a secondary rate limit."
+        self.fail(403, message, headers={"Retry-After": retry_after}, **which)
+
+    def answer(self, edition, request):
+        try:
+            with self._lock:
+                if git := re.fullmatch(r"/(.+)\.git/(info/refs|git-upload-pack)", request.path):
+                    return self._answer_git(git[1], request)
+                return self._answer_rest(edition, request)
+        except Exception as error:
+            self.violations.append(f"{request.method} {request.path}: {error!r}")
+            return 400, {}, json.dumps({"message": repr(error)}).encode()
+
+    def _answer_git(self, full_name, request):
+        self.calls.append("git")
+        login = base64.b64decode(request.headers.get("Authorization", "").removeprefix("Basic ")).decode()
+        user, _, token = login.partition(":")
+        try:
+            self._inject("git", after_acting=False)
+            grant = self._grant(token if user == "x-access-token" or token.startswith("ghp_") else "")
+            grant.require("contents:read")
+            return upload_pack(self._visible(full_name, grant).bare.folder, request)
+        except Refusal as refusal:
+            return refusal.status, refusal.headers, refusal.fields["message"].encode()
+
+    def _answer_rest(self, edition, request):
+        described = description(edition)
+        root = f"{self.url}/api/v3" if edition == "server" else self.dotcom_api_url
+        prefix, path = re.fullmatch(r"(/api/v3)?(.*)", request.path).groups()
+        if bool(prefix) != (edition == "server"):
+            raise Violation("only an Enterprise Server has its API under /api/v3")
+        if request.headers["X-GitHub-Api-Version"] != "2022-11-28" or not request.headers["User-Agent"]:
+            raise Violation("the API version or the user agent is missing")
+        name, arguments = described.route(request.method, path)
+        body = json.loads(request.body) if request.body else None
+        arguments = described.check_request(name, {**arguments, **request.query}, body)
+        self.calls.append(name)
+        try:
+            status, fields = self._act(name, request, arguments, body)
+            headers = {}
+            if isinstance(fields, list):
+                fields, headers = self._page(fields, root + path, request.query)
+        except Refusal as refusal:
+            status, fields, headers = refusal.status, refusal.fields, refusal.headers
+        content = json.dumps(described.reply(name, status, fields)).encode()
+        return status, {"Content-Type": "application/json; charset=utf-8", **headers}, content
+
+    def _act(self, name, request, arguments, body):
+        self._inject(name, after_acting=False)
+        function, needs, status = OPERATIONS[name]
+        token = request.headers.get("Authorization", "").removeprefix("Bearer ")
+        grant = self._check_jwt(token) if name.startswith("apps/") else self._grant(token)
+        repository = None
+        if "repo" in arguments:
+            repository = self._visible(f"{arguments['owner']}/{arguments['repo']}", grant)
+        if needs:
+            grant.require(needs)
+        fields = function(Call(self, grant, repository, arguments, body))
+        self._inject(name, after_acting=True)
+        return status, fields
+
+    def _inject(self, name, after_acting):
+        for index, (only, when, refusal) in enumerate(self._failures):
+            if only in (None, name) and when == after_acting:
+                del self._failures[index]
+                raise refusal
+
+    def _grant(self, token):
+        if token not in self.grants or self.grants[token].expires <= time.time():
+            raise Refusal(401, "Bad credentials")
+        return self.grants[token]
+
+    def _check_jwt(self, token):
+        rules = {"issuer": str(self.app.id), "options": {"require": ["iat", "exp"]}}
+        try:
+            claims = jwt.decode(token, app_key().public_key(), ["RS256"], **rules)
+        except jwt.InvalidTokenError:
+            raise Refusal(401, "A JSON web token could not be decoded") from None
+        if claims["exp"] > time.time() + 600:
+            raise Refusal(401, "'Expiration time' claim ('exp') is too far in the future")
+
+    def _visible(self, full_name, grant):
+        repository = self.repositories.get(full_name.lower())
+        if repository and (
+            grant is None or grant.login in repository.roles or repository.name in (grant.repositories or [])
+        ):
+            return repository
+        raise Refusal(404, "Not Found")
+
+    def _page(self, items, url, query):
+        size, page = min(int(query.get("per_page", 30)), self.max_page_size), int(query.get("page", 1))
+        last = -(-len(items) // size)
+        pages = ({"prev": page - 1} if page > 1 else {}) | (
+            {"next": page + 1, "last": last} if page < last else {}
+        )
+        links = [f'<{url}?{urlencode({**query, "page": n})}>; rel="{rel}"' for rel, n in pages.items()]
+        return items[(page - 1) * size : page * size], {"Link": ", ".join(links)} if links else {}
+
+
+@contextlib.contextmanager
+def running_github(folder):
+    # The first load downloads, which must not happen while a client waits.
+    description("server")
+    github = FakeGitHub(folder)
+    with (
+        listening(functools.partial(github.answer, "server")) as github.url,
+        listening(functools.partial(github.answer, "dotcom")) as github.dotcom_api_url,
+    ):
+        yield github
+    assert not github.violations, github.violations

@@ -1,0 +1,203 @@
+"""What the GitHub fake knows of one repository, and what its users can do there. Git is the real program."""
+
+import hashlib
+import hmac
+import itertools
+import json
+import uuid
+import zlib
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from infra.local.git import Checkout
+from tests.support.github_description import description
+
+_ids = itertools.count(1000)
+
+
+def timestamp(seconds=None):
+    moment = datetime.now(UTC) if seconds is None else datetime.fromtimestamp(seconds, UTC)
+    return moment.strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def account(login):
+    kind = "Bot" if login.endswith("[bot]") else "User"
+    return {"login": login, "id": zlib.crc32(login.encode()), "type": kind}
+
+
+@dataclass
+class Pull:
+    number: int
+    author: str
+    title: str
+    source: "GitHubRepository"
+    head: str
+    base: str
+    head_sha: str
+    state: str = "open"
+    updated_at: str = field(default_factory=timestamp)
+    merged_at: str | None = None
+    merge_sha: str | None = None
+    reviews: list = field(default_factory=list)
+
+
+class GitHubRepository:
+    def __init__(self, web_url, folder, owner, name, parent=None):
+        self.id = next(_ids)
+        self.owner, self.name, self.full_name = owner, name, f"{owner}/{name}"
+        self.url = f"{web_url}/{self.full_name}"
+        self.roles = {owner: "admin"}
+        self.pulls, self.issues, self.comments, self.statuses = {}, {}, {}, []
+        # The name in GitHub's description and the fields of each webhook, oldest first.
+        self.events = []
+        self._numbers = itertools.count(1)
+        self.bare = Checkout(folder / self.full_name / "bare", owner)
+        self._work = Checkout(folder / self.full_name / "work", owner)
+        for checkout in (self.bare, self._work):
+            checkout.folder.mkdir(parents=True)
+        if parent:
+            self.bare.git("clone", "--bare", str(parent.bare.folder), ".")
+        else:
+            self.bare.git("init", "--bare", "--initial-branch=main")
+            first = self.bare.git("commit-tree", "-m", "Start", self.bare.git("write-tree"))
+            self.bare.git("update-ref", "refs/heads/main", first)
+        self._work.git("clone", str(self.bare.folder), ".")
+
+    def tip(self, branch):
+        return self.bare.git("for-each-ref", "--format=%(objectname)", f"refs/heads/{branch}") or "0" * 40
+
+    def push(self, branch, files):
+        before = self.tip(branch)
+        sha = self._work.push(branch, files, "Change")
+        self._pushed(branch, before, sha)
+        self.follow(self, branch)
+        return sha
+
+    def delete_branch(self, branch):
+        before = self.tip(branch)
+        self.bare.git("update-ref", "-d", f"refs/heads/{branch}")
+        self._pushed(branch, before, "0" * 40)
+
+    def follow(self, source, branch):
+        for pull in self.pulls.values():
+            if (pull.state, pull.source, pull.head) == ("open", source, branch):
+                before, pull.head_sha = pull.head_sha, source.tip(branch)
+                self._copy_head(pull)
+                self._changed(pull, "synchronize", before=before, after=pull.head_sha)
+
+    def open_pull(self, source, head, base, title, author):
+        pull = Pull(next(self._numbers), author, title, source, head, base, source.tip(head))
+        self.pulls[pull.number] = pull
+        self._copy_head(pull)
+        self._changed(pull, "opened")
+        return pull.number
+
+    def close_pull(self, number):
+        self.pulls[number].state = "closed"
+        self._changed(self.pulls[number], "closed")
+
+    def review(self, number, login, state):
+        pull = self.pulls[number]
+        review = {"id": next(_ids), "user": account(login), "state": state, "commit_id": pull.head_sha}
+        pull.reviews.append(review if state == "PENDING" else {**review, "submitted_at": timestamp()})
+
+    def merge(self, number, style):
+        pull, git = self.pulls[number], self._work.git
+        before = self.tip(pull.base)
+        git("fetch", "origin", pull.base, f"refs/pull/{number}/head")
+        git("checkout", "--detach", pull.head_sha if style == "rebase" else before)
+        if style == "rebase":
+            # GitHub makes new commits even where a fast-forward would do.
+            git("-c", "committer.name=GitHub", "rebase", "--force-rebase", before)
+        elif style == "squash":
+            git("merge", "--squash", pull.head_sha)
+            git("commit", "--allow-empty", "-m", f"{pull.title} (#{number})")
+        else:
+            git("merge", "--no-ff", "-m", f"Merge pull request #{number}", pull.head_sha)
+        git("push", "origin", f"HEAD:refs/heads/{pull.base}")
+        pull.merge_sha, pull.merged_at = git("rev-parse", "HEAD"), timestamp()
+        self._pushed(pull.base, before, pull.merge_sha)
+        self.close_pull(number)
+
+    def add_comment(self, number, login, body):
+        identifier = next(_ids)
+        comment = {
+            "id": identifier,
+            "user": account(login),
+            "body": body,
+            "html_url": f"{self.url}/issues/{number}#issuecomment-{identifier}",
+            "updated_at": timestamp(),
+        }
+        self.comments.setdefault(number, []).append(comment)
+        if number in self.pulls:
+            self.pulls[number].updated_at = timestamp()
+        return comment
+
+    def add_issue(self, login, title, body):
+        number = next(self._numbers)
+        self.issues[number] = {
+            "number": number,
+            "user": account(login),
+            "title": title,
+            "body": body or None,
+            "state": "open",
+            "html_url": f"{self.url}/issues/{number}",
+        }
+        return self.issues[number]
+
+    def fields(self):
+        return {
+            "id": self.id,
+            "name": self.name,
+            "full_name": self.full_name,
+            "owner": account(self.owner),
+            "private": True,
+            "default_branch": "main",
+            "html_url": self.url,
+        }
+
+    def pull_fields(self, pull):
+        def side(repository, branch, sha):
+            label = f"{repository.owner}:{branch}"
+            return {"label": label, "ref": branch, "sha": sha, "repo": repository.fields()}
+
+        return {
+            "number": pull.number,
+            "title": pull.title,
+            "state": pull.state,
+            "user": account(pull.author),
+            "head": side(pull.source, pull.head, pull.head_sha),
+            "base": side(self, pull.base, self.tip(pull.base)),
+            "html_url": f"{self.url}/pull/{pull.number}",
+            "updated_at": pull.updated_at,
+            "merged_at": pull.merged_at,
+            # Before the merge, this names a trial merge that is on no branch.
+            "merge_commit_sha": pull.merge_sha or hashlib.sha1(pull.head_sha.encode()).hexdigest(),
+        }
+
+    def delivery(self, name, fields, secret):
+        payload = description("webhooks").payload(name, {**fields, "repository": self.fields()})
+        body = json.dumps(payload).encode()
+        headers = {
+            "Content-Type": "application/json",
+            "X-GitHub-Event": name.partition("/")[0].replace("-", "_"),
+            "X-GitHub-Delivery": str(uuid.uuid4()),
+            "X-Hub-Signature-256": "sha256=" + hmac.new(secret.encode(), body, "sha256").hexdigest(),
+        }
+        return headers, body
+
+    def _copy_head(self, pull):
+        refspec = f"+refs/heads/{pull.head}:refs/pull/{pull.number}/head"
+        self.bare.git("fetch", str(pull.source.bare.folder), refspec)
+
+    def _changed(self, pull, action, **more):
+        pull.updated_at = timestamp()
+        fields = {**self.pull_fields(pull), "merged": pull.merged_at is not None}
+        payload = {"action": action, "number": pull.number, "pull_request": fields, **more}
+        self.events.append((f"pull-request/{action}", payload))
+
+    def _pushed(self, branch, before, after):
+        flags = {"created": set(before) == {"0"}, "deleted": set(after) == {"0"}}
+        self.events.append(
+            ("push", {"ref": f"refs/heads/{branch}", "before": before, "after": after, **flags})
+        )
