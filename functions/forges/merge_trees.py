@@ -11,7 +11,7 @@ from functions.forges.merge_lines import merge_lines
 
 # Past these, files are not merged by line or compared for likeness, and so conflict.
 MAX_TEXT_BYTES = 4 * 2**20
-MAX_RENAME_SEARCH_BYTES = 256 * 2**20
+MAX_RENAME_SEARCH_BYTES = 64 * 2**20
 
 Files = Mapping[str, Entry]
 

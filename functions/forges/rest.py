@@ -3,7 +3,7 @@
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any, ClassVar
 from urllib.parse import quote
@@ -84,8 +84,8 @@ class RestForge(ABC):
     def merged_pull_requests(self, branch: str, since: datetime) -> list[PullRequest]:
         merged = {}
         for pull in self._closed_pulls(branch):
-            # A merge is an update, so everything from here on was merged too early.
-            if pull.updated_at < since:
+            # A merge is an update, if not to the second, so the rest were merged too early.
+            if pull.updated_at + timedelta(minutes=1) < since:
                 break
             if pull.merged_at and pull.merged_at >= since and pull.base.ref == branch:
                 merged[pull.merged_at, pull.number] = pull

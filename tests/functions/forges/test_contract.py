@@ -110,6 +110,7 @@ def test_only_a_reviewers_latest_verdict_counts(host):
     def approvals():
         return {approval.reviewer: approval.commit_sha for approval in forge.approvals(number)}
 
+    assert (approvals(), forge.own_comment(number, MARKER)) == ({}, None)
     first = host.head(number)
     host.approve(number, "writer")
     host.review(number, "comment", "writer")
