@@ -49,7 +49,9 @@ def tls_context(
             trusted = (
                 (None, None) if authority else (environ.get("SSL_CERT_FILE"), environ.get("SSL_CERT_DIR"))
             )
-            context = ssl.create_default_context(cafile=trusted[0], capath=trusted[1], cadata=authority)
+            context = ssl.create_default_context(
+                cafile=trusted[0], capath=trusted[1], cadata=authority or None
+            )
         else:
             context = httpx.create_ssl_context(trust_env=False)
             context.load_default_certs()

@@ -1,0 +1,82 @@
+import json
+import os
+import secrets
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from providers.backends.registry import open_backend
+from tests.support.backends import StateServer, new_bucket_and_table, running_consul
+
+
+@dataclass
+class Place:
+    """One backend block, which both mergeform and OpenTofu can use."""
+
+    type: str
+    settings: dict
+    folder: Path
+
+    def backend(self, **settings):
+        return open_backend(self.type, self.settings | settings, self.folder, os.environ)
+
+    def store(self, workspace="default", **settings):
+        return self.backend(**settings).store(workspace)
+
+    def configure(self, text="", **settings):
+        block = {"terraform": {"backend": {self.type: self.settings | settings}}}
+        (self.folder / "backend.tf.json").write_text(json.dumps(block))
+        (self.folder / "main.tf").write_text(text)
+
+
+@pytest.fixture(scope="session")
+def consul_address(tmp_path_factory):
+    with running_consul(tmp_path_factory.mktemp("consul")) as address:
+        yield address
+
+
+@pytest.fixture
+def state_server():
+    with StateServer().running() as server:
+        yield server
+
+
+@pytest.fixture
+def local(tmp_path):
+    return Place("local", {}, tmp_path)
+
+
+@pytest.fixture
+def s3(ministack, tmp_path):
+    name = new_bucket_and_table(ministack)
+    settings = {
+        "bucket": name,
+        "key": "team/app.tfstate",
+        "dynamodb_table": name,
+        "endpoints": dict.fromkeys(("s3", "dynamodb", "sts", "iam"), ministack.url),
+        "use_path_style": True,
+    }
+    return Place("s3", settings, tmp_path)
+
+
+@pytest.fixture
+def s3_lockfile(s3):
+    s3.settings |= {"dynamodb_table": None, "use_lockfile": True}
+    return s3
+
+
+@pytest.fixture
+def http(state_server, tmp_path):
+    addresses = dict.fromkeys(("address", "lock_address", "unlock_address"), state_server.url)
+    return Place("http", {**addresses, "retry_wait_min": 0}, tmp_path)
+
+
+@pytest.fixture
+def consul(consul_address, tmp_path):
+    return Place("consul", {"address": consul_address, "path": f"team/{secrets.token_hex(4)}"}, tmp_path)
+
+
+@pytest.fixture
+def place(request):
+    return request.getfixturevalue(request.param)
