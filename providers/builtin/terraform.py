@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from engine.addresses import Mode
 from engine.values.value import Value
+from providers.builtin.remote_state import RemoteState
 from providers.builtin.terraform_data import TerraformData
 from providers.sdk.fields import Data
 from providers.sdk.provider import NativeProvider
@@ -14,7 +15,12 @@ class TerraformProvider(NativeProvider[Surroundings]):
     has_remote_objects = False
 
     def __init__(self, surroundings: Surroundings) -> None:
-        super().__init__({Mode.MANAGED: {"terraform_data": TerraformData}})
+        super().__init__(
+            {
+                Mode.MANAGED: {"terraform_data": TerraformData},
+                Mode.DATA: {"terraform_remote_state": RemoteState},
+            }
+        )
         self._surroundings = surroundings
 
     def connect(self, settings: Data) -> Surroundings:

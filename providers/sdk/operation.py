@@ -37,7 +37,7 @@ class Operation:
         self._planned = planned or {}
         self._kind = "create" if prior is None else "delete" if planned is None else "update"
         first = "prepare" if prior is None else self._kind
-        fresh = {"version": HANDLE_VERSION, "stage": first, "made": None, "notes": {}, "waited": 0}
+        fresh: Data = {"version": HANDLE_VERSION, "stage": first, "made": None, "notes": {}, "waited": 0}
         self._handle: Data = copy.deepcopy(attempt.handle) or fresh
         if self._handle.get("version") != HANDLE_VERSION:
             raise error("Cannot resume", "This operation was begun by a newer mergeform. Upgrade to go on.")

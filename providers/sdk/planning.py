@@ -37,7 +37,7 @@ class Plan:
     def recompute(self, *names: str) -> None:
         """Makes these known only after apply, unless the configuration sets them."""
         for name in names:
-            if self.config.get(name) in (None, ""):
+            if self.config.get(name) in (None, "") or (self.fields[name].nesting and not self.config[name]):
                 self.new[name] = UNKNOWN
 
 

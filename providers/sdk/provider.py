@@ -209,7 +209,7 @@ class NativeProvider(Provider, Generic[Connection]):
         _raise_errors(self.validate(mode, type_name, config))
         kind = self._kind(type_name, mode)
         data = with_defaults(kind.fields, kind.data(config))
-        return kind.value(data | kind.definition(self.connection, data).read(data))
+        return kind.value(data | kind.definition(self.connection, data).run_read(data))
 
     def _kind(self, type_name: str, mode: Mode = Mode.MANAGED) -> _Kind:
         if (mode, type_name) not in self._kinds:

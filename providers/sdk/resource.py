@@ -112,6 +112,10 @@ class DataSource(Definition[Connection]):
         """The attributes to add to `config`."""
         raise NotImplementedError
 
+    def run_read(self, config: Data) -> Data:
+        """What the framework calls. A provider's base class overrides it to add what all its types share."""
+        return self.read(config)
+
 
 class Resource(Definition[Connection]):
     """A create runs `prepare`, `create`, `finish`, then `read` and `settled`. An update runs `update`, then

@@ -1,0 +1,44 @@
+"""Generated names, in the form by which hashicorp/aws recognises their prefix; and ARNs."""
+
+import re
+from datetime import UTC
+
+from engine.values.types import STRING
+from providers.sdk.checks import matches, or_empty
+from providers.sdk.fields import Fields, optional
+from providers.sdk.resource import Change
+
+SUFFIX_LENGTH = 26
+
+is_arn = or_empty(matches(r"arn:aws[a-z-]*:[^:]+:[^:]*:[^:]*:.+", "must be an ARN"))
+
+
+def name_fields(longest: int, pattern: str, problem: str, name: str = "name") -> Fields:
+    """`name` and `name_prefix`. Both must match `pattern`, whose failure `problem` describes."""
+
+    def check(limit: int, value: str) -> str | None:
+        if len(value) > limit:
+            return f"must be at most {limit} characters long"
+        return or_empty(matches(pattern, problem))(value)
+
+    prefix = f"{name}_prefix"
+    return {
+        name: optional(STRING, True, replace=True, conflicts=[prefix], check=lambda x: check(longest, x)),
+        prefix: optional(STRING, True, replace=True, check=lambda x: check(longest - SUFFIX_LENGTH, x)),
+    }
+
+
+def chosen_name(
+    change: Change, name: str = "name", default_prefix: str = "terraform-", ending: str = ""
+) -> str:
+    """The configured name, or one that is generated alike for every call of this create."""
+    if change.new[name]:
+        return str(change.new[name])
+    moment = change.started_at.astimezone(UTC).strftime("%Y%m%d%H%M%S")
+    suffix = f"{moment}{int(change.token, 16) % 10_000:04d}{change.token[:8]}"
+    return f"{change.new[f'{name}_prefix'] or default_prefix}{suffix}{ending}"
+
+
+def prefix_of(name: str, ending: str = "") -> str:
+    match = re.fullmatch(rf"(.*)\d{{18}}[0-9a-f]{{8}}{re.escape(ending)}", name)
+    return match[1] if match else ""
