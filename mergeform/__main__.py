@@ -1,0 +1,5 @@
+import sys
+
+from mergeform.cli.main import main
+
+sys.exit(main())

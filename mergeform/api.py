@@ -1,0 +1,237 @@
+"""The Python API. It never prints and never asks. See docs/python-api.md."""
+
+import json
+import os
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from engine.apply.result import Outcome
+from engine.config.inputs import VariableInput, input_from_value
+from engine.config.static import backend_settings
+from engine.config.tree import Config
+from engine.diagnostics import Diagnostic, DiagnosticError, Diagnostics, error
+from engine.plan import model
+from engine.plan.context import Context
+from engine.plan.planfile import decode_plan, encode_plan, plan_config
+from engine.plan.planner import make_plan
+from engine.plan.validate import validate
+from engine.render.diagnostics import render_diagnostic
+from engine.render.json_plan import plan_to_json
+from engine.render.json_state import known_data
+from engine.render.lines import paragraphs, plain
+from engine.render.plan import render_plan
+from engine.state.codec import encode_state
+from engine.state.ledger import read_state
+from engine.state.model import State
+from engine.values.codec import from_untyped
+from engine.values.errors import ValueProblem
+from engine.values.jsontext import dump_json
+from mergeform import runs
+from mergeform.disk import read_named, write_private
+from mergeform.folder import WorkingFolder
+from mergeform.initialize import BackendRequest, install_modules, settle_backend
+
+FilePath = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Problem:
+    """An error or a warning."""
+
+    severity: str
+    summary: str
+    detail: str
+    file: str | None
+    line: int | None
+    address: str | None
+
+
+class MergeformError(Exception):
+    """Every expected failure. Its text is what the command line would print."""
+
+    def __init__(self, message: str, problems: Sequence[Problem] = ()) -> None:
+        super().__init__(message)
+        self.problems = list(problems)
+        # Set only when an apply could write its state neither to the backend nor to errored.tfstate.
+        self.unsaved_state: bytes | None = None
+
+
+@dataclass(frozen=True)
+class ResourceChange:
+    address: str
+    action: str
+
+
+class Plan:
+    """Made by `Stack.plan` or `Stack.load_plan`."""
+
+    def __init__(self, plan: model.Plan, config: Config) -> None:
+        self._plan, self._config = plan, config
+
+    @property
+    def has_changes(self) -> bool:
+        return self._plan.has_changes
+
+    @property
+    def changes(self) -> list[ResourceChange]:
+        return [ResourceChange(str(it.address), it.action.value) for it in self._plan.changes if it.is_change]
+
+    @property
+    def warnings(self) -> list[Problem]:
+        return _problems(self._plan.warnings)
+
+    def __str__(self) -> str:
+        """The diff, with secrets masked."""
+        return plain(render_plan(self._plan))
+
+    def to_json(self) -> Any:
+        """What `mergeform show -json` prints, decoded. Secrets are included."""
+        return json.loads(dump_json(plan_to_json(self._plan, self._config)))
+
+    def save(self, path: FilePath) -> None:
+        with _translating():
+            write_private(Path(path), encode_plan(self._plan), "the plan")
+
+
+class Stack:
+    """A folder of configuration, used as the command line would use it."""
+
+    def __init__(
+        self,
+        folder: FilePath = ".",
+        *,
+        variables: Mapping[str, Any] | None = None,
+        var_files: Sequence[FilePath] = (),
+        workspace: str | None = None,
+        environ: Mapping[str, str] | None = None,
+        parallelism: int = 10,
+        lock_timeout: float = 0,
+    ) -> None:
+        if parallelism < 1:
+            raise ValueError("parallelism must be at least 1")
+        selection = {"TF_WORKSPACE": workspace} if workspace else {}
+        self._folder = WorkingFolder(
+            Path(folder), {**(os.environ if environ is None else environ), **selection}
+        )
+        self._variables = dict(variables or {})
+        self._var_files = list(var_files)
+        self._parallelism = parallelism
+        self._locking = runs.Locking(True, lock_timeout, _warn)
+
+    def init(self, *, backend_config: Mapping[str, Any] | None = None, upgrade: bool = False) -> None:
+        """Installs modules and sets up the backend. It never moves state: that is for the command line."""
+        with _translating():
+            inputs = self._inputs()
+            request = BackendRequest(backend_config or {}, locking=self._locking)
+            settle_backend(self._folder, self._folder.backend_block(inputs), request)
+            install_modules(self._folder, inputs, upgrade, lambda message: None)
+
+    def validate(self) -> list[Problem]:
+        """Returns the errors and warnings, and raises for neither."""
+        found = Diagnostics()
+        with _translating(), found.catching(), self._folder.context() as context:
+            found.add(*validate(self._folder.config(self._inputs()), context))
+        return _problems(found)
+
+    def plan(
+        self,
+        *,
+        destroy: bool = False,
+        refresh_only: bool = False,
+        refresh: bool = True,
+        targets: Sequence[str] = (),
+        excludes: Sequence[str] = (),
+        replace: Sequence[str] = (),
+    ) -> Plan:
+        with _translating():
+            options = runs.plan_options(
+                destroy=destroy,
+                refresh_only=refresh_only,
+                refresh=refresh,
+                targets=targets,
+                excludes=excludes,
+                replace=replace,
+            )
+            config = self._folder.config(self._inputs(), may_be_empty=destroy)
+            store = self._folder.store(backend_settings(config))
+            with self._locking.hold(store, "OperationTypePlan"), self._context() as context:
+                return Plan(make_plan(config, store, context, options), config)
+
+    def load_plan(self, path: FilePath) -> Plan:
+        with _translating():
+            plan = decode_plan(read_named(Path(path), "the plan"))
+            return Plan(plan, plan_config(plan, self._folder.files, self._inputs()))
+
+    def apply(self, plan: Plan) -> dict[str, Any]:
+        """Returns the outputs. If it raises, whatever did succeed is in the state."""
+        with _translating():
+            inputs = self._inputs()
+            store = runs.store_of_plan(self._folder, plan._plan, inputs)
+            with self._locking.hold(store, "OperationTypeApply") as lock, self._context() as context:
+                result = runs.apply(self._folder, plan._plan, store, lock, context, inputs)
+        if result.outcome is not Outcome.COMPLETE or any(item.is_error for item in result.diagnostics):
+            failure = _failure(result.diagnostics)
+            failure.unsaved_state = None if result.saved else encode_state(result.state)
+            raise failure
+        for diagnostic in result.diagnostics:
+            _warn(diagnostic)
+        return _outputs(result.state)
+
+    def outputs(self) -> dict[str, Any]:
+        """From the state. Sensitive ones are included."""
+        with _translating():
+            return _outputs(read_state(self._folder.store(self._folder.backend_block(self._inputs()))))
+
+    def _inputs(self) -> list[VariableInput]:
+        given = [item for name in self._var_files for item in self._folder.inputs_from_file(name)]
+        for name, data in self._variables.items():
+            try:
+                given.append(input_from_value(name, from_untyped(json.loads(json.dumps(data)))))
+            except (ValueProblem, TypeError, ValueError, RecursionError):
+                raise error("Invalid value for input variable", f'"{name}" must be JSON data.') from None
+        return self._folder.inputs(given)
+
+    @contextmanager
+    def _context(self) -> Iterator[Context]:
+        with self._folder.context() as context:
+            yield replace(context, parallelism=self._parallelism)
+
+
+def _outputs(state: State) -> dict[str, Any]:
+    return {name: json.loads(dump_json(known_data(output.value))) for name, output in state.outputs.items()}
+
+
+def _problems(diagnostics: Iterable[Diagnostic]) -> list[Problem]:
+    return [
+        Problem(
+            item.severity.value,
+            item.summary,
+            item.detail,
+            item.range.file.name if item.range else None,
+            item.range.line if item.range else None,
+            item.address,
+        )
+        for item in diagnostics
+    ]
+
+
+def _failure(diagnostics: Sequence[Diagnostic]) -> MergeformError:
+    return MergeformError(plain(paragraphs(map(render_diagnostic, diagnostics))), _problems(diagnostics))
+
+
+def _warn(diagnostic: Diagnostic) -> None:
+    warnings.warn(plain(render_diagnostic(diagnostic)), stacklevel=3)
+
+
+@contextmanager
+def _translating() -> Iterator[None]:
+    try:
+        yield
+    except DiagnosticError as failure:
+        raise _failure(failure.diagnostics) from None
+    except OSError as problem:
+        raise _failure([Diagnostic("System error", str(problem))]) from problem

@@ -1,0 +1,84 @@
+"""What all commands have in common: the shared flags, and how a failure ends."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from engine.diagnostics import Diagnostic, DiagnosticError
+from mergeform.cli.flags import GIVEN, duration, extra_arguments, respell, switch, together, valued
+from mergeform.cli.session import Session, Settings
+
+# The flags below reach a command through `Session.settings`, and not as its arguments.
+_SHARED = frozenset(Settings._fields) | {"var", "var_file"}
+
+variable_flags = together(
+    valued("-var", "NAME=VALUE", "Set a variable. May be repeated.", multiple=True),
+    valued(
+        "-var-file", "FILE", "Read variables from a file. May be repeated.", multiple=True, type=click.Path()
+    ),
+)
+lock_flags = together(
+    switch("-lock", "Do not lock the state. Dangerous if anyone else may be using it.", default=True),
+    valued(
+        "-lock-timeout",
+        "DURATION",
+        "How long to wait for the lock, such as 30s.",
+        type=duration,
+        default="0",
+    ),
+)
+input_flag = switch("-input", "Never ask a question.", default=True)
+run_flags = together(
+    variable_flags,
+    input_flag,
+    lock_flags,
+    valued(
+        "-parallelism",
+        "N",
+        "How many calls to make at once. 10 by default.",
+        type=click.IntRange(1),
+        default=10,
+    ),
+    switch("-compact-warnings", "Show only the summaries of warnings."),
+)
+json_stream_flag = switch("-json", "Print a stream of JSON messages.", to="json_stream")
+
+
+class Command(click.Command):
+    """Its function takes the `Session` first, and returns the exit code or None."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if not ctx.resilient_parsing:
+            name = ctx.command_path.partition(" ")[2]
+            args = respell(self, ctx, [*extra_arguments(name, ctx.obj.environ), *args])
+        return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> int:
+        session: Session = ctx.obj
+        shared = {name: value for name, value in ctx.params.items() if name in Settings._fields}
+        variables = [(name, text) for name, text in ctx.meta[GIVEN] if name in ("var", "var-file")]
+        session.configure(Settings(**shared, variables=variables))
+        own = {name: value for name, value in ctx.params.items() if name not in _SHARED}
+        assert self.callback
+        try:
+            return int(self.callback(session, **own) or 0)
+        except DiagnosticError as failure:
+            session.view.diagnostics(failure.diagnostics)
+        except OSError as problem:
+            detail = f"{problem.filename}: {problem.strerror}." if problem.filename else str(problem)
+            session.view.diagnostics([Diagnostic("System error", detail)])
+        except KeyboardInterrupt:
+            session.view.diagnostics([Diagnostic("Interrupted")])
+        return 1
+
+
+def command(name: str, group: click.Group | None = None) -> Callable[[Callable[..., int | None]], Command]:
+    def decorate(function: Callable[..., Any]) -> Command:
+        made = click.command(name, cls=Command)(function)
+        switch("-no-color", "Print no colours.")(made)
+        if group is not None:
+            group.add_command(made)
+        return made
+
+    return decorate

@@ -1,0 +1,70 @@
+"""The `console` command."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from engine.diagnostics import DiagnosticError
+from engine.eval.expressions import evaluate
+from engine.plan.console import console_scope
+from engine.render.literal import format_value
+from engine.syntax.files import parse_expression
+from engine.syntax.scanner import CLOSE_HEREDOC, END, NEWLINE, OPEN_HEREDOC, scan
+from mergeform.cli.command import command, variable_flags
+from mergeform.cli.session import Session
+
+_NAME = "<console-input>"
+_NESTING = dict.fromkeys(["(", "[", "{", OPEN_HEREDOC], 1) | dict.fromkeys([")", "]", "}", CLOSE_HEREDOC], -1)
+_HELP = 'Type an expression, such as var.name or cidrsubnet("10.0.0.0/16", 8, 1). "exit" or Ctrl-D leaves.'
+
+
+@command("console")
+@variable_flags
+def console(session: Session) -> int:
+    """Evaluate expressions against the configuration and the state."""
+    interactive = session.terminal.is_interactive
+    config = session.config(may_be_empty=True)
+    with session.context() as context:
+        scope = console_scope(config, session.store(config), context)
+        for text in _expressions(_typed_lines() if interactive else _piped_lines(session)):
+            if text.strip() == "exit":
+                break
+            try:
+                answer = (
+                    _HELP
+                    if text.strip() == "help"
+                    else format_value(evaluate(parse_expression(text, _NAME), scope))
+                )
+                session.out.write(f"{answer}\n")
+            except DiagnosticError as failure:
+                session.view.diagnostics(failure.diagnostics)
+                if not interactive:
+                    return 1
+                # The view says nothing twice, and here the same mistake may be made again.
+                del session.view
+    return 0
+
+
+def _typed_lines() -> Iterator[str]:
+    with suppress(ImportError):
+        import readline  # noqa: F401 (importing it gives input() history and line editing)
+    with suppress(EOFError, KeyboardInterrupt):
+        while True:
+            yield input("> ")
+
+
+def _piped_lines(session: Session) -> Iterator[str]:
+    yield from session.terminal.read_all().decode("utf-8-sig", "replace").replace("\r\n", "\n").split("\n")
+
+
+def _expressions(lines: Iterator[str]) -> Iterator[str]:
+    """Joins lines while a bracket or a heredoc is open."""
+    pending = ""
+    for line in lines:
+        pending += f"{line}\n"
+        kinds = [kind for kind, _, _ in scan(pending)]
+        if sum(_NESTING.get(kind, 0) for kind in kinds) <= 0:
+            if set(kinds) - {NEWLINE, END}:
+                yield pending
+            pending = ""
+    if pending:
+        yield pending

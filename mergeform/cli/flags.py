@@ -1,0 +1,131 @@
+"""Terraform's flag spellings on top of click: `-flag`, `--flag`, `-flag=false`, `-flag value`."""
+
+import re
+import shlex
+from collections.abc import Callable, Iterator, Mapping
+from importlib import import_module
+from typing import Any, TypeVar
+
+import click
+
+from engine.diagnostics import did_you_mean
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# In `Context.meta`: every flag that takes a value, with that value, in the order given.
+GIVEN = "mergeform.given"
+HELP_FLAGS = ["-help", "-h", "--help"]
+# Go's spellings.
+_TRUTHS = dict.fromkeys(["1", "t", "T", "true", "TRUE", "True"], True) | dict.fromkeys(
+    ["0", "f", "F", "false", "FALSE", "False"], False
+)
+_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
+_DURATION_PART = re.compile(r"(\d+(?:\.\d*)?|\.\d+)(ns|us|µs|ms|s|m|h)")
+
+
+def duration(text: str) -> float:
+    if text != "0" and (not text or _DURATION_PART.sub("", text)):
+        raise click.BadParameter(f"{text!r} is not a duration such as 30s or 1m30s.")
+    return sum(float(amount) * _SECONDS[unit] for amount, unit in _DURATION_PART.findall(text))
+
+
+class Flag(click.Option):
+    def get_help_record(self, ctx: click.Context) -> tuple[str, str] | None:
+        value = f"={self.metavar}" if not self.is_flag else "=false" if self.default is True else ""
+        return None if self.hidden else (self.opts[0] + value, self.help or "")
+
+
+def switch(name: str, help: str, *, default: bool = False, to: str = "", **more: Any) -> Callable[[F], F]:
+    target = to or name[1:].replace("-", "_")
+    return click.option(name, target, cls=Flag, is_flag=True, default=default, help=help, **more)
+
+
+def valued(name: str, metavar: str, help: str, *, to: str = "", **more: Any) -> Callable[[F], F]:
+    return click.option(name, to or name[1:].replace("-", "_"), cls=Flag, metavar=metavar, help=help, **more)
+
+
+def together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
+    def decorate(function: F) -> F:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return decorate
+
+
+def extra_arguments(command: str, environ: Mapping[str, str]) -> Iterator[str]:
+    for name in (f"TF_CLI_ARGS_{re.sub('[ -]', '_', command)}", "TF_CLI_ARGS"):
+        try:
+            yield from shlex.split(environ.get(name, ""))
+        except ValueError as problem:
+            raise click.UsageError(f"{name} cannot be split into arguments: {problem}.") from None
+
+
+def respell(command: click.Command, ctx: click.Context, arguments: list[str]) -> list[str]:
+    """The arguments as click reads them. Switches are settled here, since click's take no value."""
+    known = {
+        name.lstrip("-"): option
+        for option in command.get_params(ctx)
+        if isinstance(option, click.Option)
+        for name in option.opts
+    }
+    switches: dict[str, bool] = {}
+    given = ctx.meta[GIVEN] = []
+    flags: list[str] = []
+    positional: list[str] = []
+    rest = iter(arguments)
+    for argument in rest:
+        if argument == "--":
+            positional += rest
+        elif argument == "-" or not argument.startswith("-"):
+            positional += [argument, *rest] if isinstance(command, click.Group) else [argument]
+        else:
+            name, equals, value = argument.removeprefix("-").removeprefix("-").partition("=")
+            option = known.get(name)
+            if option is None:
+                hint = did_you_mean(f"-{name}", (f"-{other}" for other in known))
+                raise click.UsageError(f"There is no flag -{name}.{hint}", ctx)
+            if option.is_eager:
+                flags.append(option.opts[0])
+            elif option.is_flag:
+                if equals and value not in _TRUTHS:
+                    raise click.UsageError(f"-{name} is either true or false.", ctx)
+                switches[str(option.name)] = _TRUTHS[value] if equals else True
+            elif (text := value if equals else next(rest, None)) is None:
+                raise click.UsageError(f"-{name} needs a value.", ctx)
+            else:
+                flags += [option.opts[0], text]
+                given.append((name, text))
+    ctx.default_map = switches
+    return [*flags, "--", *positional]
+
+
+class Group(click.Group):
+    """`lazy` names each command's module and attribute, so that only the one that runs is imported."""
+
+    def __init__(self, *args: Any, lazy: Mapping[str, str] | None = None, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._lazy = lazy or {}
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [*self._lazy, *self.commands]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self._lazy:
+            return self.commands.get(cmd_name)
+        module, _, attribute = self._lazy[cmd_name].partition(":")
+        command: click.Command = getattr(import_module(module), attribute)
+        return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        names = self.list_commands(ctx)
+        if args[0] not in names and not ctx.resilient_parsing:
+            raise click.UsageError(f'There is no command "{args[0]}".{did_you_mean(args[0], names)}', ctx)
+        return super().resolve_command(ctx, args)
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        return super().parse_args(
+            ctx, respell(self, ctx, args) if args and not ctx.resilient_parsing else args
+        )

@@ -1,0 +1,256 @@
+"""The commands that plan and apply."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from shlex import quote
+from typing import Any
+
+import click
+
+from engine.addresses import parse_instance
+from engine.apply.result import Outcome
+from engine.config.inputs import VariableInput, check_declared, root_value
+from engine.config.tree import Config
+from engine.diagnostics import Diagnostic, Diagnostics, error
+from engine.plan.context import Context
+from engine.plan.model import Plan, PlanMode, PlanOptions, count_changes
+from engine.plan.planfile import decode_plan, encode_plan, plan_config
+from engine.plan.planner import make_plan
+from engine.ports.store import Lock, StateStore
+from engine.render.plan import apply_summary
+from engine.state.codec import encode_state
+from mergeform import runs
+from mergeform.cli.command import command, json_stream_flag, run_flags
+from mergeform.cli.flags import switch, together, valued
+from mergeform.cli.session import Session
+from mergeform.disk import read_named, write_private
+
+_scope_flags = together(
+    valued(
+        "-target", "ADDRESS", "Only this and what it needs. May be repeated.", to="targets", multiple=True
+    ),
+    valued(
+        "-exclude", "ADDRESS", "Not this, nor what needs it. May be repeated.", to="excludes", multiple=True
+    ),
+)
+_refresh_flag = switch("-refresh", "Trust the state, and do not read the real objects.", default=True)
+_mode_flags = together(
+    switch("-destroy", "Destroy everything."),
+    switch("-refresh-only", "Only bring the state up to date with the real objects."),
+    _refresh_flag,
+    valued("-replace", "ADDRESS", "Replace this instance. May be repeated.", multiple=True),
+    _scope_flags,
+)
+_approve_flag = switch("-auto-approve", "Do not ask for approval.")
+_QUESTIONS = {
+    PlanMode.NORMAL: (
+        "Do you want to perform these actions{}?",
+        "mergeform will perform the actions described above.",
+    ),
+    PlanMode.DESTROY: ("Do you really want to destroy these resources{}?", "There is no undo."),
+    PlanMode.REFRESH_ONLY: ("Would you like to update the state{}?", "No real object will be changed."),
+}
+
+
+@command("plan")
+@_mode_flags
+@valued("-out", "FILE", "Save the plan, for apply. The file holds secrets.", type=click.Path())
+@valued(
+    "-generate-config-out",
+    "FILE",
+    "Write resource blocks for import blocks that lack one.",
+    type=click.Path(),
+)
+@switch("-detailed-exitcode", "Exit with 2 if there are changes.")
+@run_flags
+@json_stream_flag
+def plan(
+    session: Session, out: str | None, generate_config_out: str | None, detailed_exitcode: bool, **mode: Any
+) -> int:
+    """Show the changes that the configuration calls for."""
+    options = runs.plan_options(**mode, generate_config=bool(generate_config_out))
+    generated = session.folder.resolve(generate_config_out) if generate_config_out else None
+    if generated and generated.exists():
+        raise error(
+            "Target generated file already exists", f"Remove {generate_config_out}, or name another file."
+        )
+    config = _load(session, options.mode)
+    store = session.store(config)
+    with session.locking.hold(store, "OperationTypePlan"), session.context() as context:
+        made = _plan(session, config, store, context, options)
+    _show(session, made)
+    if generated:
+        _write_generated(session, made, generated)
+    if out:
+        write_private(session.folder.resolve(out), encode_plan(made), "the plan")
+        session.view.note("", f"Saved the plan to {out}. To perform exactly these actions, run:")
+        session.view.note(f"    mergeform apply {quote(out)}")
+    return 2 if detailed_exitcode and made.has_changes else 0
+
+
+@command("apply")
+@click.argument("plan_file", metavar="[PLAN]", required=False, type=click.Path())
+@_approve_flag
+@_mode_flags
+@run_flags
+@json_stream_flag
+def apply(session: Session, plan_file: str | None, auto_approve: bool, **mode: Any) -> int:
+    """Make the changes: those of a saved plan, or those of a new one once approved."""
+    options = runs.plan_options(**mode)
+    if plan_file is None:
+        return _plan_and_apply(session, options, auto_approve)
+    if options not in (runs.plan_options(), runs.plan_options(refresh=False)):
+        raise error("A saved plan cannot be changed", "Give the flags that shape a plan to the plan command.")
+    saved = decode_plan(read_named(session.folder.resolve(plan_file), "the plan"))
+    session.ask_for_variables(only_ephemeral=True)
+    _check_variables(saved, plan_config(saved, session.folder.files, session.inputs), session.explicit_inputs)
+    store = runs.store_of_plan(session.folder, saved, session.inputs)
+    with session.locking.hold(store, "OperationTypeApply") as lock, session.context() as context:
+        return _apply(session, saved, store, lock, context)
+
+
+@command("destroy")
+@_approve_flag
+@_refresh_flag
+@_scope_flags
+@run_flags
+@json_stream_flag
+def destroy(session: Session, auto_approve: bool, **mode: Any) -> int:
+    """Destroy everything in the state."""
+    return _plan_and_apply(session, runs.plan_options(**mode, destroy=True), auto_approve)
+
+
+@command("refresh")
+@_scope_flags
+@run_flags
+@json_stream_flag
+def refresh(session: Session, **mode: Any) -> int:
+    """Bring the state up to date with the real objects, without asking."""
+    options = runs.plan_options(**mode, refresh_only=True)
+    config = _load(session)
+    store = session.store(config)
+    with session.locking.hold(store, "OperationTypeRefresh") as lock, session.context() as context:
+        made = _plan(session, config, store, context, options)
+        session.view.diagnostics(made.warnings)
+        return _apply(session, made, store, lock, context, summarize=False)
+
+
+@command("import")
+@click.argument("address")
+@click.argument("object_id", metavar="ID")
+@run_flags
+def import_(session: Session, address: str, object_id: str) -> None:
+    """Put an existing object into the state, under a resource that is in the configuration."""
+    from engine.plan.importing import import_object
+    from engine.state.ledger import write_state
+
+    instance = runs.parse_address(address, parse_instance)
+    config = _load(session)
+    store = session.store(config)
+    with (
+        session.locking.hold(store, "OperationTypeImport"),
+        session.context() as context,
+        session.running(context) as running,
+    ):
+        write_state(store, import_object(config, store, running, instance, object_id))
+    session.view.note("", f"Import successful! {instance} is now in the state.")
+
+
+def _load(session: Session, mode: PlanMode = PlanMode.NORMAL) -> Config:
+    session.ask_for_variables()
+    return session.config(may_be_empty=mode is PlanMode.DESTROY)
+
+
+def _plan(
+    session: Session, config: Config, store: StateStore, context: Context, options: PlanOptions
+) -> Plan:
+    with session.running(context) as running:
+        made = make_plan(config, store, running, options)
+    if context.stop.is_set():
+        raise error("Interrupted", "Nothing was changed.")
+    return made
+
+
+def _show(session: Session, made: Plan) -> None:
+    session.view.plan(made)
+    session.view.diagnostics(made.warnings)
+
+
+def _write_generated(session: Session, made: Plan, path: Path) -> None:
+    if blocks := [change.generated_config.strip() for change in made.changes if change.generated_config]:
+        text = "\n\n".join(
+            ["# Generated by mergeform. Review these resources before you apply them.", *blocks]
+        )
+        with path.open("x", encoding="utf-8") as file:
+            file.write(f"{text}\n")
+        session.view.note(
+            "", f"Wrote the generated configuration to {path.name}. Review it, then plan again."
+        )
+
+
+def _plan_and_apply(session: Session, options: PlanOptions, approved: bool) -> int:
+    if session.settings.json_stream and not approved:
+        raise error("Plan file or auto-approve required", "With -json there is no way to ask for approval.")
+    config = _load(session, options.mode)
+    store = session.store(config)
+    with session.locking.hold(store, "OperationTypeApply") as lock, session.context() as context:
+        made = _plan(session, config, store, context, options)
+        _show(session, made)
+        if made.has_changes and not approved and not _approves(session, made):
+            session.view.note(f"{'Destroy' if options.mode is PlanMode.DESTROY else 'Apply'} cancelled.")
+            return 1
+        return _apply(session, made, store, lock, context)
+
+
+def _approves(session: Session, made: Plan) -> bool:
+    if not session.may_ask:
+        raise error(
+            "Cannot ask for approval", "Input is turned off. Use -auto-approve, or apply a saved plan."
+        )
+    question, explanation = _QUESTIONS[made.options.mode]
+    place = "" if made.workspace == "default" else f' in workspace "{made.workspace}"'
+    return session.confirm(question.format(place), explanation)
+
+
+def _check_variables(saved: Plan, config: Config, given: Sequence[VariableInput]) -> None:
+    """A saved plan keeps its own values, so a flag that asks for another must not pass unnoticed."""
+    found = Diagnostics()
+    check_declared(given, config.root.variables, found)
+    for name, item in {item.name: item for item in given}.items():
+        if name in saved.variables and root_value(config.root.variables[name], item) != saved.variables[name]:
+            found.error(
+                "Mismatch between input and plan variable value", f'The plan was made with another "{name}".'
+            )
+    found.raise_errors()
+
+
+def _apply(
+    session: Session,
+    made: Plan,
+    store: StateStore,
+    lock: Lock | None,
+    context: Context,
+    summarize: bool = True,
+) -> int:
+    view = session.view
+    if made.has_changes:
+        view.note("")
+    with session.running(context, live=True) as running:
+        result = runs.apply(session.folder, made, store, lock, running, session.inputs)
+    view.diagnostics(result.diagnostics)
+    if not result.saved:
+        view.diagnostics(
+            [Diagnostic("The state is not saved anywhere", "Copy it from below, and push it later.")]
+        )
+        session.terminal.err.write(encode_state(result.state))
+    counts = count_changes(result.done)
+    if result.outcome is not Outcome.COMPLETE or any(item.is_error for item in result.diagnostics):
+        ending = "interrupted" if result.outcome is Outcome.INTERRUPTED else "failed"
+        left = f"{len(result.failed)} failed, {len(result.remaining)} not done"
+        view.note("", f"Apply {ending}. Resources: {apply_summary(counts)}; {left}.")
+        return 1
+    if summarize:
+        view.applied(counts, made.options.mode)
+    if made.options.mode is not PlanMode.DESTROY:
+        view.outputs(result.state.outputs)
+    return 0

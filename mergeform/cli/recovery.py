@@ -1,0 +1,59 @@
+"""The commands for cleaning up after a run that died."""
+
+import click
+
+from engine.diagnostics import error
+from engine.state.ledger import describe_journal, discard_journal
+from mergeform.cli.command import command, lock_flags, variable_flags
+from mergeform.cli.flags import Group, switch
+from mergeform.cli.session import Session
+
+_force_flag = switch("-force", "Do not ask for confirmation.")
+journal = Group("journal", help="Look at, or give up on, what an interrupted apply left behind.")
+
+
+def _confirm(session: Session, question: str, explanation: str) -> None:
+    if not session.may_ask:
+        raise error("Cannot ask for confirmation", "Input is turned off. Use -force.")
+    if not session.confirm(question, explanation):
+        raise error("Cancelled", "Nothing was changed.")
+
+
+@command("force-unlock")
+@click.argument("lock_id")
+@_force_flag
+@variable_flags
+def force_unlock(session: Session, lock_id: str, force: bool) -> None:
+    """Release a lock whose holder is gone."""
+    store = session.store()
+    if not force:
+        risk = f"If its holder is still running, both of you may then change {store.location}."
+        _confirm(session, "Do you really want to force-unlock?", risk)
+    store.force_unlock(lock_id)
+    session.out.say("The state has been unlocked.")
+
+
+@command("list", journal)
+@variable_flags
+def list_journal(session: Session) -> None:
+    """List what an interrupted apply finished, and what is in doubt."""
+    session.out.say(*describe_journal(session.store()))
+
+
+@command("discard", journal)
+@_force_flag
+@lock_flags
+@variable_flags
+def discard(session: Session, force: bool) -> None:
+    """Keep the finished work, and forget what is in doubt."""
+    store = session.store()
+    with session.locking.hold(store, "journal-discard"):
+        if not store.journal.read():
+            session.out.say("There is no journal.")
+            return
+        if not force:
+            session.out.say(*describe_journal(store))
+            risk = "An object whose creation is in doubt may exist. Import or delete it yourself."
+            _confirm(session, "Do you really want to discard the journal?", risk)
+        discard_journal(store)
+    session.out.say("The journal has been discarded.")

@@ -1,0 +1,161 @@
+"""One invocation of the command line: its folder, its terminal and the flags that commands share.
+
+The engine is imported where it is first needed, so that help and completion stay quick.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache, cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from engine.render.lines import BLANK, Line, Span, Style
+from mergeform.cli import interrupts
+from mergeform.cli.terminal import Terminal
+
+if TYPE_CHECKING:
+    from engine.config.inputs import VariableInput
+    from engine.config.tree import Config
+    from engine.plan.context import Context
+    from engine.ports.store import StateStore
+    from engine.state.model import State
+    from mergeform.cli.view import View
+    from mergeform.folder import WorkingFolder
+    from mergeform.runs import Locking
+    from providers.backends.base import Backend
+
+
+class Settings(NamedTuple):
+    no_color: bool = False
+    input: bool = True
+    lock: bool = True
+    lock_timeout: float = 0
+    parallelism: int = 10
+    compact_warnings: bool = False
+    json_stream: bool = False
+    # Each -var and -var-file, in order.
+    variables: Sequence[tuple[str, str]] = ()
+
+
+class Session:
+    def __init__(self, environ: Mapping[str, str]) -> None:
+        self.environ = environ
+        self.path = Path()
+        self.settings = Settings()
+        self.terminal = Terminal(environ)
+        self.out = self.terminal.out
+
+    def configure(self, settings: Settings) -> None:
+        self.settings = settings
+        if settings.no_color:
+            self.out.colour = self.terminal.err.colour = False
+
+    @cached_property
+    def view(self) -> View:
+        if self.settings.json_stream:
+            from mergeform.cli.json_view import JsonView
+
+            return JsonView(self.out)
+        from mergeform.cli.view import TextView
+
+        return TextView(self.terminal, self.settings.compact_warnings)
+
+    @cached_property
+    def folder(self) -> WorkingFolder:
+        from mergeform.folder import WorkingFolder
+
+        return WorkingFolder(self.path, self.environ)
+
+    @cached_property
+    def locking(self) -> Locking:
+        from mergeform.runs import Locking
+
+        return Locking(self.settings.lock, self.settings.lock_timeout, lambda it: self.view.diagnostics([it]))
+
+    @property
+    def may_ask(self) -> bool:
+        disabled = self.environ.get("TF_INPUT", "").lower() in ("0", "f", "false")
+        return self.settings.input and not self.settings.json_stream and not disabled
+
+    def confirm(self, question: str, explanation: str) -> bool:
+        details = [*explanation.split("\n"), "Only 'yes' will be accepted."]
+        lines = [BLANK, Line(Span(question, Style.STRONG)), *(Line(text, indent=2) for text in details)]
+        return self.terminal.ask(lines).strip() == "yes"
+
+    @cached_property
+    def explicit_inputs(self) -> list[VariableInput]:
+        from engine.config.inputs import input_from_flag
+
+        return [
+            item
+            for flag, text in self.settings.variables
+            for item in ([input_from_flag(text)] if flag == "var" else self.folder.inputs_from_file(text))
+        ]
+
+    @cached_property
+    def inputs(self) -> list[VariableInput]:
+        return self.folder.inputs(self.explicit_inputs)
+
+    def ask_for_variables(self, only_ephemeral: bool = False) -> None:
+        from engine.config.inputs import input_from_flag
+        from engine.config.static import missing_variables
+
+        if not (self.may_ask and self.terminal.is_interactive and self.folder.has_configuration):
+            return
+        for variable in missing_variables(self.folder.files, self.inputs):
+            if variable.ephemeral or not only_ephemeral:
+                description = (Line(text, indent=2) for text in variable.description.splitlines())
+                question = [Line(Span(f"var.{variable.name}", Style.STRONG)), *description]
+                answer = self.terminal.ask(question, hidden=variable.sensitive or variable.ephemeral)
+                self.inputs.append(input_from_flag(f"{variable.name}={answer}"))
+
+    def config(self, may_be_empty: bool = False) -> Config:
+        return self.folder.config(self.inputs, may_be_empty)
+
+    def backend(self, config: Config | None = None) -> Backend:
+        from engine.config.static import backend_settings
+
+        return self.folder.backend(
+            backend_settings(config) if config else self.folder.backend_block(self.inputs)
+        )
+
+    def store(self, config: Config | None = None) -> StateStore:
+        return self.backend(config).store(self.folder.workspace)
+
+    def state(self) -> State:
+        from engine.state.ledger import read_state
+
+        return read_state(self.store())
+
+    @contextmanager
+    def editing_state(self, operation: str) -> Iterator[State]:
+        """Writes the state back, under the lock, if it was changed and nothing was raised."""
+        from engine.state.ledger import read_state, write_state
+
+        store = self.store()
+        with self.locking.hold(store, operation):
+            original = read_state(store)
+            edited = original.copy()
+            yield edited
+            if edited != original:
+                write_state(store, edited)
+
+    @contextmanager
+    def context(self) -> Iterator[Context]:
+        @cache
+        def ask(setting: str) -> str:
+            with interrupts.abruptly():
+                return self.terminal.ask([Line(Span(setting, Style.STRONG))], hidden=False)
+
+        with self.folder.context() as context:
+            asks = self.may_ask and self.terminal.is_interactive
+            yield replace(context, parallelism=self.settings.parallelism, ask=ask if asks else None)
+
+    @contextmanager
+    def running(self, context: Context, live: bool = False) -> Iterator[Context]:
+        """For a call into the engine: shows its progress, and turns a signal into a request to stop."""
+        with interrupts.gracefully(context.stop), self.view.progress(live) as observe:
+            yield replace(context, observe=observe)

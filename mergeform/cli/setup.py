@@ -1,0 +1,97 @@
+"""The commands that prepare a folder."""
+
+from collections.abc import Callable
+from functools import partial
+
+import click
+
+from engine.diagnostics import error
+from engine.render.lines import Line, Span, Style
+from mergeform.cli.command import command, input_flag, lock_flags, variable_flags
+from mergeform.cli.flags import switch, valued
+from mergeform.cli.session import Session
+from mergeform.initialize import BackendRequest, install_modules, read_backend_config, settle_backend
+
+
+@command("init")
+@switch("-backend", "Leave the backend alone, as for validate.", default=True)
+@valued(
+    "-backend-config",
+    "SETTING",
+    "NAME=VALUE, or a file of them. May be repeated.",
+    multiple=True,
+    type=click.Path(),
+)
+@switch("-reconfigure", "Use the backend as now configured, and copy no state to it.")
+@switch("-migrate-state", "Copy the state from the previous backend, after asking.")
+@switch("-force-copy", "Like -migrate-state, without asking.")
+@switch("-get", "Install no modules.", default=True, to="install")
+@switch("-upgrade", "Install the newest modules that the constraints allow.")
+@valued("-from-module", "SOURCE", "First copy this module into the folder, which must be empty.")
+@variable_flags
+@input_flag
+@lock_flags
+def init(
+    session: Session,
+    backend: bool,
+    backend_config: tuple[str, ...],
+    reconfigure: bool,
+    migrate_state: bool,
+    force_copy: bool,
+    install: bool,
+    upgrade: bool,
+    from_module: str | None,
+) -> None:
+    """Install modules, and set up or change the backend."""
+    folder, migrate = session.folder, migrate_state or force_copy
+    if reconfigure and migrate:
+        raise error("Incompatible options", "-reconfigure copies no state, so it cannot be used to migrate.")
+    if from_module:
+        _copy_module(session, from_module)
+    if not folder.has_configuration:
+        session.out.say("This folder has no configuration files, so there is nothing to initialize.")
+        return
+    if backend:
+        settings = read_backend_config(folder, backend_config)
+        request = BackendRequest(
+            settings, reconfigure, migrate, _confirmer(session, force_copy), session.locking
+        )
+        block = folder.backend_block(session.inputs)
+        for workspace in settle_backend(folder, block, request):
+            session.out.say(f'Copied the state of workspace "{workspace}".')
+        session.out.say(f'Using the "{block.type if block else "local"}" backend.')
+    config = (
+        install_modules(folder, session.inputs, upgrade, session.out.say) if install else session.config()
+    )
+    with session.context() as context:
+        for source in config.provider_sources():
+            session.out.say(f"Using the {context.providers.implementation(source)} provider for {source}.")
+    session.view.diagnostics(config.warnings)
+    session.out.show([Line(), Line(Span("mergeform has been successfully initialized!", Style.SUCCESS))])
+
+
+def _confirmer(session: Session, forced: bool) -> Callable[[str], bool] | None:
+    if forced:
+        return lambda explanation: True
+    question = "Do you want to copy the existing state to the new backend?"
+    return partial(session.confirm, question) if session.may_ask else None
+
+
+def _copy_module(session: Session, source: str) -> None:
+    from providers.sources.installer import fetch_module
+
+    if any(not name.startswith(".") for name in session.folder.files.names(".")):
+        raise error("Cannot copy a module here", "-from-module needs a folder that holds only hidden files.")
+    session.out.say("Copying the module...")
+    fetch_module(source, session.folder.path, session.environ)
+
+
+@command("get")
+@switch("-update", "Install the newest modules that the constraints allow.")
+@variable_flags
+def get(session: Session, update: bool) -> None:
+    """Install modules."""
+    if session.folder.has_configuration:
+        session.view.diagnostics(
+            install_modules(session.folder, session.inputs, update, session.out.say).warnings
+        )

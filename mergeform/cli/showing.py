@@ -1,0 +1,110 @@
+"""The commands that show a state, a plan or outputs."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from typing import Any
+
+import click
+
+from engine.diagnostics import did_you_mean, error, warning
+from engine.plan.pool import ProviderPool
+from engine.render.json_state import known_data, output_to_json, state_to_json
+from engine.render.literal import format_value, primitive_text
+from engine.render.state import SchemaFinder, render_state
+from engine.state.codec import decode_state
+from engine.state.model import State
+from engine.values.jsontext import dump_json, load_json
+from engine.values.types import STRING, Primitive
+from engine.values.value import Value
+from mergeform.cli.command import command, variable_flags
+from mergeform.cli.flags import switch
+from mergeform.cli.session import Session
+from mergeform.cli.view import output_lines
+from mergeform.disk import read_named
+
+
+@contextmanager
+def schemas(session: Session) -> Iterator[SchemaFinder]:
+    """A missing schema is an error, since only the schema says which attributes are secret."""
+    with session.folder.context() as context, closing(ProviderPool(context.providers)) as pool:
+        yield lambda address, stored: pool.schema(stored.provider.source, address.instance.resource)
+
+
+def _print_json(session: Session, data: Any, indent: bool = False) -> None:
+    session.out.write(dump_json(data, indent) + "\n")
+
+
+@command("show")
+@click.argument("file", required=False, type=click.Path())
+@switch("-json", "Print JSON, secrets included.", to="as_json")
+@variable_flags
+def show(session: Session, file: str | None, as_json: bool) -> None:
+    """Show the state, or a saved plan or state file."""
+    if file is None:
+        _show_state(session, session.state(), as_json)
+    elif _is_state(data := read_named(session.folder.resolve(file), "the plan or state")):
+        _show_state(session, decode_state(data, file), as_json)
+    else:
+        _show_plan(session, data, as_json)
+
+
+def _is_state(data: bytes) -> bool:
+    with suppress(ValueError):
+        document = load_json(data)
+        return isinstance(document, dict) and "serial" in document
+    return False
+
+
+def _show_state(session: Session, state: State, as_json: bool) -> None:
+    with schemas(session) as schema_of:
+        if as_json:
+            _print_json(session, state_to_json(state, schema_of))
+        else:
+            session.out.show(render_state(state, schema_of))
+
+
+def _show_plan(session: Session, data: bytes, as_json: bool) -> None:
+    from engine.plan.planfile import decode_plan, plan_config
+    from engine.render.json_plan import plan_to_json
+
+    plan = decode_plan(data)
+    if as_json:
+        _print_json(session, plan_to_json(plan, plan_config(plan, session.folder.files, session.inputs)))
+    else:
+        session.view.plan(plan)
+
+
+@command("output")
+@click.argument("name", required=False)
+@switch("-json", "Print JSON, secrets included.", to="as_json")
+@switch("-raw", "Print one string, number or bool, with no quotes and no line break.")
+@variable_flags
+def output(session: Session, name: str | None, as_json: bool, raw: bool) -> None:
+    """Show the root module's outputs. One that is named is shown even if it is sensitive."""
+    if raw and (as_json or name is None):
+        raise error(
+            "Invalid output format", "-raw needs the name of an output, and cannot be used with -json."
+        )
+    outputs = dict(sorted(session.state().outputs.items()))
+    if name is None:
+        if as_json:
+            _print_json(session, {key: output_to_json(item) for key, item in outputs.items()}, indent=True)
+        elif outputs:
+            session.out.say(*output_lines(outputs))
+        else:
+            session.view.diagnostics([warning("No outputs found", "The state has none. Apply first.")])
+    elif name not in outputs:
+        detail = f"The state has no such output.{did_you_mean(name, outputs)} A new output needs an apply."
+        raise error(f'Output "{name}" not found', detail)
+    elif as_json:
+        _print_json(session, known_data(outputs[name].value))
+    else:
+        value = outputs[name].value
+        session.out.write(_raw_text(name, value) if raw else f"{format_value(value)}\n")
+
+
+def _raw_text(name: str, value: Value) -> str:
+    if value.is_null or not isinstance(value.type, Primitive):
+        detail = f'-raw prints strings, numbers and bools, and "{name}" is none of them. Use -json.'
+        raise error("Unsupported value for raw output", detail)
+    return str(value.raw) if value.type is STRING else primitive_text(value)

@@ -1,0 +1,143 @@
+"""The commands that read and edit the state by hand."""
+
+import click
+
+from engine.addresses import ObjectAddress, parse_instance, parse_target
+from engine.diagnostics import DiagnosticError
+from engine.render.state import render_object
+from engine.state.codec import decode_state, encode_state
+from engine.state.ledger import read_state, write_state
+from mergeform import state_edits
+from mergeform.cli.command import command, lock_flags, variable_flags
+from mergeform.cli.flags import Group, switch, valued
+from mergeform.cli.session import Session
+from mergeform.cli.showing import schemas
+from mergeform.disk import read_named
+from mergeform.runs import parse_address
+
+state = Group("state", help="List, show, move, remove, pull and push what is in the state.")
+_dry_run_flag = switch("-dry-run", "Only say what would happen.")
+_allow_missing_flag = switch("-allow-missing", "Succeed even if there is no such instance.")
+
+
+@command("list", state)
+@click.argument("addresses", metavar="[ADDRESS]...", nargs=-1)
+@valued("-id", "ID", "Only the objects with this id.", to="object_id")
+@variable_flags
+def list_instances(session: Session, addresses: tuple[str, ...], object_id: str | None) -> None:
+    """List resource instances."""
+    current = session.state()
+    found = state_edits.matching(current, [parse_address(text, parse_target) for text in addresses])
+    if object_id is not None:
+        having = {at.instance for at, stored in current.objects() if stored.attributes.get("id") == object_id}
+        found = [address for address in found if address in having]
+    session.out.say(*map(str, found))
+
+
+@command("show", state)
+@click.argument("address")
+@variable_flags
+def show(session: Session, address: str) -> None:
+    """Show one instance's attributes."""
+    at = ObjectAddress(parse_address(address, parse_instance))
+    stored = state_edits.current_object(session.state(), at.instance)
+    with schemas(session) as schema_of:
+        session.out.show(render_object(at, stored, schema_of(at, stored)))
+
+
+@command("mv", state)
+@click.argument("source")
+@click.argument("destination")
+@_dry_run_flag
+@lock_flags
+@variable_flags
+def move(session: Session, source: str, destination: str, dry_run: bool) -> None:
+    """Give an instance, a resource or a module a new address."""
+    old, new = parse_address(source, parse_target), parse_address(destination, parse_target)
+    with session.editing_state("state-mv") as current:
+        moves = state_edits.move(current.copy() if dry_run else current, old, new)
+    session.out.say(*(f"{'Would move' if dry_run else 'Moved'} {one} to {other}" for one, other in moves))
+
+
+@command("rm", state)
+@click.argument("addresses", metavar="ADDRESS...", nargs=-1, required=True)
+@_dry_run_flag
+@lock_flags
+@variable_flags
+def remove(session: Session, addresses: tuple[str, ...], dry_run: bool) -> None:
+    """Forget instances, without destroying them."""
+    targets = [parse_address(text, parse_target) for text in addresses]
+    with session.editing_state("state-rm") as current:
+        found = state_edits.matching(current, targets)
+        for address in () if dry_run else found:
+            del current.instances[address]
+    session.out.say(*(f"{'Would remove' if dry_run else 'Removed'} {address}" for address in found))
+
+
+@command("pull", state)
+@variable_flags
+def pull(session: Session) -> None:
+    """Print the state, secrets included."""
+    store = session.store()
+    if store.journal.read():
+        session.out.write(encode_state(read_state(store)))
+    else:
+        # As it is stored, so that even a damaged state can be fetched and repaired.
+        session.out.write(store.read() or b"")
+
+
+@command("push", state)
+@click.argument("file", metavar="FILE | -", type=click.Path(allow_dash=True))
+@switch("-force", "Overwrite a state that is newer, unrelated or damaged.")
+@lock_flags
+@variable_flags
+def push(session: Session, file: str, force: bool) -> None:
+    """Replace the state with that of a file."""
+    data = (
+        session.terminal.read_all() if file == "-" else read_named(session.folder.resolve(file), "the state")
+    )
+    pushed = decode_state(data, "standard input" if file == "-" else file)
+    store = session.store()
+    with session.locking.hold(store, "state-push"):
+        try:
+            current = read_state(store)
+        except DiagnosticError:
+            if not force:
+                raise
+            # Any journal stays, so the next run still says what it holds.
+            store.read()
+            store.write(encode_state(pushed))
+            return
+        if not force:
+            state_edits.check_successor(current, pushed)
+        write_state(store, pushed)
+
+
+@command("taint")
+@click.argument("address")
+@_allow_missing_flag
+@lock_flags
+@variable_flags
+def taint(session: Session, address: str, allow_missing: bool) -> None:
+    """Have the next plan replace an instance."""
+    _set_tainted(session, address, allow_missing, True)
+
+
+@command("untaint")
+@click.argument("address")
+@_allow_missing_flag
+@lock_flags
+@variable_flags
+def untaint(session: Session, address: str, allow_missing: bool) -> None:
+    """Undo a taint."""
+    _set_tainted(session, address, allow_missing, False)
+
+
+def _set_tainted(session: Session, text: str, allow_missing: bool, tainted: bool) -> None:
+    address, word = parse_address(text, parse_instance), "taint" if tainted else "untaint"
+    with session.editing_state(word) as current:
+        if allow_missing and current.get(ObjectAddress(address)) is None:
+            session.out.say(f"The state has no {address}, so nothing was changed.")
+            return
+        state_edits.set_tainted(current, address, tainted)
+    session.out.say(f"{address} has been {word}ed.")

@@ -1,0 +1,146 @@
+"""A root module on this machine: its variables, its workspace, its backend and its providers."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from engine.config.inputs import VariableInput, automatic_inputs, inputs_from_environment, inputs_from_file
+from engine.config.loader import is_config_file
+from engine.config.static import BackendSettings, load_backend, load_config
+from engine.config.tree import Config
+from engine.diagnostics import DiagnosticError, error
+from engine.plan.context import Context
+from engine.ports.store import StateStore
+from engine.state.ledger import read_state
+from mergeform.backend_record import BackendRecord, read_record, record_for, write_record
+from mergeform.disk import read_named, write_private
+from providers.backends.base import DEFAULT_WORKSPACE, Backend, check_workspace
+from providers.backends.registry import open_backend
+from providers.sources.local import LocalFiles
+
+CHANGED_BACKEND_ADVICE = (
+    'Run "mergeform init -migrate-state" to copy the state to the new backend, or '
+    '"mergeform init -reconfigure" to use the new backend as it is.'
+)
+
+
+class WorkingFolder:
+    def __init__(self, path: Path, environ: Mapping[str, str]) -> None:
+        self.path = path.absolute()
+        self.environ = environ
+        self.files = LocalFiles(self.path)
+        self.data_path = self.resolve(environ.get("TF_DATA_DIR") or ".terraform")
+        self.record_path = self.data_path / "terraform.tfstate"
+
+    def resolve(self, name: str | os.PathLike[str]) -> Path:
+        """A shell does not expand the `~` in `-flag=~/file`, so we do."""
+        return self.path / os.path.expanduser(name)
+
+    @property
+    def has_configuration(self) -> bool:
+        return any(map(is_config_file, self.files.names(".")))
+
+    @property
+    def workspace(self) -> str:
+        name, selection = self.environ.get("TF_WORKSPACE"), self.data_path / "environment"
+        if not name and selection.exists():
+            name = read_named(selection, "the selected workspace").decode("utf-8-sig", "replace").strip()
+        check_workspace(name or DEFAULT_WORKSPACE)
+        return name or DEFAULT_WORKSPACE
+
+    def select_workspace(self, name: str) -> None:
+        self.data_path.mkdir(parents=True, exist_ok=True)
+        write_private(self.data_path / "environment", name.encode(), "the selected workspace")
+
+    def inputs(self, explicit: Sequence[VariableInput] = ()) -> list[VariableInput]:
+        if not self.path.is_dir():
+            raise error("No such folder", f"{self.path} is not a folder.")
+        return [*inputs_from_environment(self.environ), *automatic_inputs(self.files), *explicit]
+
+    def inputs_from_file(self, name: str | os.PathLike[str]) -> list[VariableInput]:
+        return inputs_from_file(os.fspath(name), read_named(self.resolve(name), "the variables file"))
+
+    def config(self, inputs: Sequence[VariableInput], may_be_empty: bool = False) -> Config:
+        # Planning an empty folder would propose to destroy everything.
+        if not (may_be_empty or self.has_configuration):
+            raise error("No configuration files", f"{self.path} has no .tf files. Is it the right folder?")
+        return load_config(self.files, inputs, self.workspace)
+
+    def backend_block(self, inputs: Sequence[VariableInput]) -> BackendSettings | None:
+        return load_backend(self.files, inputs, self.workspace) if self.has_configuration else None
+
+    def open(self, record: BackendRecord | None, block: BackendSettings | None = None) -> Backend:
+        """The backend that the record describes, unchecked. `block` only gives errors their place."""
+        type_name, settings = (record.type, record.settings) if record else ("local", {})
+        try:
+            return open_backend(type_name, settings, self.path, self.environ)
+        except DiagnosticError as failure:
+            where = block.range if block else None
+            raise DiagnosticError(
+                *(replace(it, range=it.range or where) for it in failure.diagnostics)
+            ) from None
+
+    def backend(self, block: BackendSettings | None) -> Backend:
+        """Refuses a backend other than the one last used here, whose state would look empty."""
+        record = read_record(self.record_path)
+        if record is None:
+            return self.open(None) if block is None else self._adopt(block)
+        if block is None and self.has_configuration:
+            cause = f'The "{record.type}" backend has been removed from the configuration.'
+        elif block is not None and not record.serves(block):
+            cause = "The backend block has changed since this folder was initialized."
+        else:
+            return self.open(record, block)
+        raise error(
+            "Backend initialization required",
+            f"{cause} {CHANGED_BACKEND_ADVICE}",
+            block.range if block else None,
+        )
+
+    def _adopt(self, block: BackendSettings) -> Backend:
+        """Does what `init` would, where that needs no decision."""
+        record = record_for(block, {})
+        backend = self.open(record, block)
+        if stranded_workspaces(self.open(None), backend):
+            cause = (
+                f'This folder has local state, and the configuration now names the "{block.type}" backend.'
+            )
+            raise error("Backend initialization required", f"{cause} {CHANGED_BACKEND_ADVICE}", block.range)
+        # Settings that do not work are not recorded, so that correcting them takes no -reconfigure.
+        backend.store(self.workspace).read()
+        write_record(self.record_path, record)
+        return backend
+
+    def store(self, block: BackendSettings | None) -> StateStore:
+        return self.backend(block).store(self.workspace)
+
+    @contextmanager
+    def context(self) -> Iterator[Context]:
+        from providers.provisioners.registry import provisioners
+
+        from providers.registry import ProviderRegistry
+
+        yield Context(ProviderRegistry(self.environ, self.path), provisioners(self.path, self.environ))
+
+
+def stranded_workspaces(old: Backend, new: Backend) -> list[str]:
+    """The workspaces whose state would be left behind by a switch from `old` to `new`."""
+    return [
+        name
+        for name in old.workspaces()
+        if holds_anything(old.store(name)) and not _is_same_place(old.store(name), new.store(name))
+    ]
+
+
+def _is_same_place(one: StateStore, other: StateStore) -> bool:
+    # Two servers may each have a bucket and key of the same name.
+    return one.location == other.location and one.read() == other.read()
+
+
+def holds_anything(store: StateStore) -> bool:
+    if store.journal.read():
+        return True
+    state = read_state(store)
+    return bool(state.instances or state.outputs)

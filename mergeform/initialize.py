@@ -1,0 +1,134 @@
+"""What `init` does: install modules, and settle which backend a folder uses."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from engine.config.inputs import VariableInput
+from engine.config.static import BackendSettings, load_config
+from engine.config.tree import Config
+from engine.diagnostics import error
+from engine.eval.expressions import evaluate_constant
+from engine.ports.store import StateStore
+from engine.state.codec import decode_state
+from engine.syntax.files import parse_expression, parse_file
+from engine.values.codec import to_data
+from mergeform.backend_record import read_record, record_for, write_record
+from mergeform.disk import read_named
+from mergeform.folder import CHANGED_BACKEND_ADVICE, WorkingFolder, holds_anything, stranded_workspaces
+from mergeform.runs import Locking
+from providers.backends.base import Backend
+
+
+@dataclass(frozen=True)
+class BackendRequest:
+    # From -backend-config.
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    reconfigure: bool = False
+    migrate: bool = False
+    # Asked before any state is copied. None where nobody can answer.
+    confirm: Callable[[str], bool] | None = None
+    locking: Locking = field(default_factory=Locking)
+
+
+def install_modules(
+    folder: WorkingFolder, inputs: Sequence[VariableInput], upgrade: bool, report: Callable[[str], None]
+) -> Config:
+    from providers.sources.installer import ModuleInstaller
+
+    installer = ModuleInstaller(folder.path, folder.environ, upgrade, report)
+    config = load_config(folder.files, inputs, folder.workspace, installer.locate)
+    installer.finish()
+    return config
+
+
+def read_backend_config(folder: WorkingFolder, given: Sequence[str]) -> dict[str, Any]:
+    """Each item is `name=value` or the name of a file, and later ones win."""
+    settings: dict[str, Any] = {}
+    for item in given:
+        name, equals, text = item.partition("=")
+        if not item:
+            continue
+        if not equals:
+            # The name is not the file's own, which might make diagnostics quote a secret.
+            label = f"{item} (-backend-config){'.json' if item.endswith('.json') else ''}"
+            body = parse_file(label, read_named(folder.resolve(item), "the backend's settings"))
+            settings |= {
+                key: to_data(evaluate_constant(it.expression)) for key, it in body.arguments().items()
+            }
+        elif text.startswith(("{", "[")) and text.endswith(("}", "]")):
+            expression = parse_expression(text, f"<value for -backend-config {name}>")
+            settings[name.strip()] = to_data(evaluate_constant(expression))
+        else:
+            settings[name.strip()] = text
+    return settings
+
+
+def settle_backend(
+    folder: WorkingFolder, block: BackendSettings | None, request: BackendRequest
+) -> list[str]:
+    """Returns the workspaces whose state was copied."""
+    if block is None and request.settings:
+        raise error("Missing backend configuration", "-backend-config needs a backend block to complete.")
+    old = None if request.reconfigure else read_record(folder.record_path)
+    new = record_for(block, request.settings) if block else None
+    if old and block and not request.settings and old.serves(block):
+        new = old
+    backend = folder.open(new, block)
+    unchanged = bool(old and new and old.is_same_backend(new))
+    if old and not unchanged and not request.migrate:
+        raise error("Backend configuration changed", CHANGED_BACKEND_ADVICE, block.range if block else None)
+    backend.store(folder.workspace).read()
+    copied = []
+    if old and new and unchanged:
+        new = replace(new, tofu_hash=old.tofu_hash)
+    elif (old or new) and not request.reconfigure:
+        copied = _migrate(folder.open(old), backend, request)
+    if new != old or request.reconfigure:
+        write_record(folder.record_path, new)
+    if old is None:
+        _retire_local_states(folder, copied)
+    return copied
+
+
+def _migrate(old: Backend, new: Backend, request: BackendRequest) -> list[str]:
+    pairs = {name: (old.store(name), new.store(name)) for name in stranded_workspaces(old, new)}
+    if not pairs:
+        return []
+    if request.confirm is None:
+        advice = 'Run "mergeform init" with -force-copy to copy it, or with -reconfigure to leave it.'
+        raise error("Cannot ask whether to migrate state", f"The previous backend holds state. {advice}")
+    with ExitStack() as locks:
+        for store in (store for pair in pairs.values() for store in pair):
+            locks.enter_context(request.locking.hold(store, "migration"))
+            if store.journal.read():
+                detail = (
+                    f"A run on {store.location} was interrupted. Finish it with the backend as it was, "
+                    'or run "mergeform journal discard", before moving the state.'
+                )
+                raise error("Cannot migrate state", detail)
+        if not request.confirm("\n".join(_describe_copy(*pair) for pair in pairs.values())):
+            detail = (
+                'Nothing was changed. To start afresh on the new backend, run "mergeform init -reconfigure".'
+            )
+            raise error("State migration cancelled", detail)
+        for source, destination in pairs.values():
+            if data := source.read():
+                decode_state(data, source.location)
+                destination.read()
+                destination.write(data)
+    return list(pairs)
+
+
+def _describe_copy(source: StateStore, destination: StateStore) -> str:
+    warning = ", OVERWRITING the state that is there" if holds_anything(destination) else ""
+    return f"{source.location} will be copied to {destination.location}{warning}."
+
+
+def _retire_local_states(folder: WorkingFolder, workspaces: Sequence[str]) -> None:
+    """Left in place, they would be offered again, out of date, once .terraform is deleted."""
+    for name in workspaces:
+        path = Path(folder.open(None).store(name).location)
+        (folder.path / path).replace(folder.path / f"{path}.backup")

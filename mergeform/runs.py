@@ -1,0 +1,122 @@
+"""The steps of a run that the command line and the Python API share."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from itertools import count
+from typing import TypeVar
+
+from engine.addresses import parse_instance, parse_target
+from engine.apply.result import ApplyResult
+from engine.config.inputs import VariableInput
+from engine.diagnostics import Diagnostic, DiagnosticError, error, warning
+from engine.plan.context import Context
+from engine.plan.model import Plan, PlanMode, PlanOptions
+from engine.ports.store import Lock, StateStore
+from engine.state.codec import encode_state
+from mergeform.disk import write_private
+from mergeform.folder import WorkingFolder
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Locking:
+    enabled: bool = True
+    timeout: float = 0
+    # Hears of a lock that could not be released, which must not hide how the run itself ended.
+    warn: Callable[[Diagnostic], None] = lambda diagnostic: None
+
+    @contextmanager
+    def hold(self, store: StateStore, operation: str) -> Iterator[Lock | None]:
+        if not self.enabled:
+            yield None
+            return
+        lock = store.lock(operation, timeout=self.timeout)
+        try:
+            yield lock
+        finally:
+            try:
+                lock.release()
+            except DiagnosticError as failure:
+                advice = f'If it is still held, run "mergeform force-unlock {lock.id}".'
+                self.warn(warning("Cannot release the state lock", f"{failure}\n\n{advice}"))
+
+
+def parse_address(text: str, parse: Callable[[str], T]) -> T:
+    try:
+        return parse(text)
+    except ValueError as problem:
+        hint = " Put the address in single quotes, so that the shell keeps its double quotes."
+        unquoted = "[" in text and '"' not in text
+        raise error("Invalid address", f"{text}: {problem}.{hint if unquoted else ''}") from None
+
+
+def plan_options(
+    *,
+    destroy: bool = False,
+    refresh_only: bool = False,
+    refresh: bool = True,
+    targets: Sequence[str] = (),
+    excludes: Sequence[str] = (),
+    replace: Sequence[str] = (),
+    generate_config: bool = False,
+) -> PlanOptions:
+    conflicts = {
+        "-destroy and -refresh-only": destroy and refresh_only,
+        "-refresh-only and -refresh=false": refresh_only and not refresh,
+        "-target and -exclude": targets and excludes,
+        "-replace and -destroy": replace and destroy,
+        "-replace and -refresh-only": replace and refresh_only,
+    }
+    for names, conflicting in conflicts.items():
+        if conflicting:
+            raise error("Incompatible options", f"{names} cannot be used together.")
+    return PlanOptions(
+        mode=PlanMode.DESTROY if destroy else PlanMode.REFRESH_ONLY if refresh_only else PlanMode.NORMAL,
+        refresh=refresh,
+        targets=[parse_address(text, parse_target) for text in targets],
+        excludes=[parse_address(text, parse_target) for text in excludes],
+        replace=[parse_address(text, parse_instance) for text in replace],
+        generate_config=generate_config,
+    )
+
+
+def store_of_plan(folder: WorkingFolder, plan: Plan, inputs: Sequence[VariableInput]) -> StateStore:
+    """By the configuration and the workspace that the plan was made with."""
+    from engine.config.static import backend_settings
+    from engine.plan.planfile import plan_config
+
+    store = folder.backend(backend_settings(plan_config(plan, folder.files, inputs))).store(plan.workspace)
+    if plan.workspace != folder.workspace:
+        detail = f'It was made for the workspace "{plan.workspace}", and "{folder.workspace}" is selected.'
+        raise error("Saved plan is for another workspace", detail)
+    return store
+
+
+def apply(
+    folder: WorkingFolder,
+    plan: Plan,
+    store: StateStore,
+    lock: Lock | None,
+    context: Context,
+    inputs: Sequence[VariableInput],
+) -> ApplyResult:
+    """A state that the backend would not take is kept in a file. `saved` is false only if that failed too."""
+    from engine.apply.applier import apply_plan
+
+    result = apply_plan(plan, store, lock, context, folder.files, inputs)
+    if result.saved:
+        return result
+    names = (f"errored{f'.{number}' if number else ''}.tfstate" for number in count())
+    name = next(name for name in names if not (folder.path / name).exists())
+    try:
+        write_private(folder.path / name, encode_state(result.state), "the unsaved state")
+    except DiagnosticError as failure:
+        return replace(result, diagnostics=[*result.diagnostics, *failure.diagnostics])
+    detail = (
+        f"The state could not be written to {store.location}, so it has been written to {name}. "
+        f'Keep that file. Once the backend works again, run "mergeform state push {name}".'
+    )
+    kept = Diagnostic("Failed to persist state to backend", detail)
+    return replace(result, diagnostics=[*result.diagnostics, kept], saved=True)
