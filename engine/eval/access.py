@@ -12,6 +12,8 @@ from engine.values.errors import ValueProblem
 from engine.values.types import DYNAMIC, NUMBER, STRING, ListType, MapType, ObjectType, SetType, TupleType
 from engine.values.value import ANYTHING, UNKNOWN, Unknown, Value, list_of, tuple_of, unknown
 
+_MOST_NAMES_TO_COMPARE = 300
+
 
 def reference(run: Evaluation, node: nodes.Reference) -> Value:
     traversal = node.traversal
@@ -70,7 +72,8 @@ def _attribute(run: Evaluation, owner: Value, name: str, where: Range) -> Value:
         if name in type_.attributes:
             return unknown(type_.attributes[name])
         # `try(x.optional, ...)` comes this way all the time, and looking for a close name is slow.
-        advice = "" if run.discreet or run.trying else did_you_mean(name, type_.attributes)
+        quiet = run.discreet or run.trying or len(type_.attributes) > _MOST_NAMES_TO_COMPARE
+        advice = "" if quiet else did_you_mean(name, type_.attributes)
         detail = f'This object does not have an attribute named "{name}".{advice}'
     else:
         detail = f"A value of type {type_} has no attributes."

@@ -1,19 +1,17 @@
 """String templates."""
 
-import unicodedata
 from collections.abc import Iterable
 
 from engine.diagnostics import Range
 from engine.eval.evaluation import Evaluation
 from engine.syntax import nodes
 from engine.syntax.files import string_as_template
+from engine.values.text import stable_prefix
 from engine.values.types import STRING
 from engine.values.value import Unknown, Value, string, unknown
 
 _INVALID = "Invalid template interpolation value"
 _MAX_PREFIX = 128
-# No character that follows one of these can combine with it.
-_DELIMITERS = frozenset("-_:;/\\,.(){}[]|?!~ \t@#$%^&*+\"'")
 
 
 def data_string(run: Evaluation, node: nodes.DataString) -> Value:
@@ -22,7 +20,11 @@ def data_string(run: Evaluation, node: nodes.DataString) -> Value:
 
 def template(run: Evaluation, node: nodes.Template) -> Value:
     text, known = _concatenate(run, [(run.value(part), part.range) for part in node.parts], node.range)
-    return string(text) if known else unknown(STRING, Unknown(not_null=True, prefix=_safe_prefix(text)))
+    return (
+        string(text)
+        if known
+        else unknown(STRING, Unknown(not_null=True, prefix=stable_prefix(text[:_MAX_PREFIX])))
+    )
 
 
 def join(run: Evaluation, node: nodes.Join) -> Value:
@@ -51,13 +53,3 @@ def _concatenate(run: Evaluation, parts: Iterable[tuple[Value, Range]], where: R
                 texts.append(text)
     run.count_characters(sum(map(len, texts)), where)
     return "".join(texts), known
-
-
-def _safe_prefix(text: str) -> str:
-    """Without a last character that what follows could still change, by adding an accent to it."""
-    text = unicodedata.normalize("NFC", text[:_MAX_PREFIX])
-    if text[-1:] in _DELIMITERS:
-        return text
-    while text and unicodedata.combining(text[-1]):
-        text = text[:-1]
-    return text[:-1]

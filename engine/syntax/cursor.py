@@ -116,6 +116,9 @@ class Cursor:
         if word.startswith("/*"):
             where = self.locate(self.start, self.start + 2)
             return error("Unterminated comment", "This comment has no closing */.", where)
+        if word == "<<":
+            detail = "A heredoc starts with <<NAME or <<-NAME. Nothing may follow on that line, even a space."
+            return error("Invalid heredoc", detail, self.here())
         offset = next((at for at, character in enumerate(word) if not is_name("_" + character)), 0)
         character = word[offset]
         name = f"U+{ord(character):04X} {unicodedata.name(character, '')}".strip()

@@ -115,7 +115,7 @@ class _BodyParser(ExpressionParser):
                 if isinstance(item, SourceBlock):
                     blocks.append(item)
                 elif arguments.setdefault(item.name, item) is not item:
-                    self.problems.append(redefined(item, arguments[item.name]))
+                    raise DiagnosticError(redefined(item, arguments[item.name]))
             except DiagnosticError as failure:
                 # Running into the end of the file is most often the echo of an earlier error.
                 if self.kind != END or not self.problems:

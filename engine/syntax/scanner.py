@@ -2,6 +2,8 @@
 
 import re
 
+from engine.syntax.limits import MAX_NESTING
+
 # A kind, and where the token starts and ends. The kind of punctuation is its own text.
 Token = tuple[str, int, int]
 
@@ -33,12 +35,12 @@ _CODE = re.compile(
     | (?P<string>"[^"\\$%\r\n]*+")
     | (?P<comment>(?:\#|//)(?:[^\r\n]++|\r(?!\n))*+|/\*.*?\*/)
     | (?P<open_heredoc><<-?{_NAME}\r?\n)
-    | (?P<symbol>[=!<>]=|=>|&&|\|\||::|\.\.\.|/(?!\*)|[-\[\]().,*%+=<>!?:])
-    | (?P<brace>[{{}}]|~}})
+    | (?P<symbol>[=!<>]=|=>|&&|\|\||::|\.\.\.|/(?!\*)|<(?!<)|[-.,*%+=>!?:])
+    | (?P<bracket>[][(){{}}]|~}})
     | (?P<number>[0-9](?:\.*+(?:[0-9]|[eE][+-]?[0-9]))*+)
     | (?P<open_quote>")
     | (?P<end>\Z)
-    | (?P<invalid>/\*.*|.)
+    | (?P<invalid>/\*.*|<<|.)
     )""",
     re.VERBOSE | re.DOTALL,
 )
@@ -46,7 +48,9 @@ _QUOTED_TEXT = re.compile(r'(?:[^"\\$%\r\n]++|\\[^\r\n]|\$\$\{|%%\{|[$%](?!\{))*
 _LINE_TEXT = re.compile(r"(?:[^$%\n]++|\$\$\{|%%\{|[$%](?!\{))*+\n?")
 
 # What the scanner is inside of. Any other entry on its stack is the marker of a heredoc.
-_BRACES, _SEQUENCE, _QUOTES, _BARE = "{", "${", '"', ""
+_BRACES, _BRACKETS, _SEQUENCE, _QUOTES, _BARE = "{", "(", "${", '"', ""
+# The parser gives up well before this, so there is no point in scanning on.
+_HOPELESS_DEPTH = 3 * MAX_NESTING
 
 
 def is_name(text: str) -> bool:
@@ -58,8 +62,8 @@ def scan(text: str, *, template: bool = False, comments: bool = False) -> list[T
     tokens: list[Token] = []
     inside = [_BARE if template else _BRACES]
     position = 0
-    while position < len(text):
-        if inside[-1] in (_BRACES, _SEQUENCE):
+    while position < len(text) and len(inside) < _HOPELESS_DEPTH:
+        if inside[-1] in (_BRACES, _BRACKETS, _SEQUENCE):
             position = _scan_code(text, position, tokens, inside, comments)
         elif inside[-1] == _QUOTES:
             position = _scan_quoted(text, position, tokens, inside)
@@ -79,13 +83,11 @@ def _scan_code(text: str, position: int, tokens: list[Token], inside: list[str],
             add((NAME if all_ascii or is_name(text[start:end]) else INVALID, start, end))
         elif kind == "symbol":
             add((text[start:end], start, end))
-        elif kind == "brace":
-            if text[start] == "{":
-                inside.append(_BRACES)
-            elif len(inside) > 1 and inside.pop() == _SEQUENCE:
-                add((CLOSE_SEQUENCE, start, end))
+        elif kind == "bracket":
+            kind = _track_bracket(text[start:end], inside)
+            add((kind, start, end))
+            if kind == CLOSE_SEQUENCE or len(inside) >= _HOPELESS_DEPTH:
                 return end
-            add((text[start:end], start, end))
         elif kind in (OPEN_QUOTE, OPEN_HEREDOC):
             inside.append(_QUOTES if kind == OPEN_QUOTE else text[start:end].lstrip("<-").rstrip("\r\n"))
             add((kind, start, end))
@@ -93,6 +95,21 @@ def _scan_code(text: str, position: int, tokens: list[Token], inside: list[str],
         elif kind != END and (comments or kind != COMMENT):
             add((kind, start, end))
     return len(text)
+
+
+def _track_bracket(bracket: str, inside: list[str]) -> str:
+    """Gives the token's kind."""
+    if bracket in "([{":
+        inside.append(_BRACES if bracket == "{" else _BRACKETS)
+    elif bracket in ")]":
+        if inside[-1] == _BRACKETS:
+            inside.pop()
+    else:
+        while inside[-1] == _BRACKETS:
+            inside.pop()
+        if len(inside) > 1 and inside.pop() == _SEQUENCE:
+            return CLOSE_SEQUENCE
+    return bracket
 
 
 def _scan_quoted(text: str, position: int, tokens: list[Token], inside: list[str]) -> int:

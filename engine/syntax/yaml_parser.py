@@ -62,6 +62,8 @@ def _advice(where: Range) -> str:
     if where.text == "\t":
         return " Indent with spaces, not tabs."
     line = where.file.line(where.line)
+    if "\xa0" in where.file.line(max(where.line - 1, 1)) + line:
+        return " There is a no-break space (U+00A0) near here, which YAML does not read as a space."
     return " Put a value that holds an expression in quotes." if "${" in line or "%{" in line else ""
 
 

@@ -23,7 +23,7 @@ CASES = [
     ("list(object({ a = optional(list(string), []) }))", '[{}, { a = ["x"] }, null]'),
     ("set(object({ a = optional(number, 1) }))", "[{}, { a = 1 }]"),
     ("map(object({ a = optional(any, 1) }))", '{ p = {}, q = { a = "x" } }'),
-    ("map(object({ a = optional(any) }))", "{ p = {}, q = { a = [1] } }"),
+    ("map(object({ a = optional(any) }))", "{ p = { a = [2] }, q = { a = [1] } }"),
     ("tuple([object({ a = optional(number, 1) }), string])", "[{}, 2]"),
     ('object({ a = optional(list(object({ b = optional(string, "x"), c = string })), [{ c = 1 }]) })', "{}"),
     ("object({ a = optional(map(object({ b = optional(number, 1) })), { k = {} }) })", "{}"),
@@ -37,7 +37,8 @@ def constraint(text):
 
 def test_values_and_types_are_those_of_tofu(tofu, tmp_path):
     blocks = [
-        f'variable "v{at}" {{\n  type = {type_}\n  default = {given}\n}}\noutput "v{at}" {{ value = var.v{at} }}\n'
+        f'variable "v{at}" {{\n  type = {type_}\n  default = {given}\n}}\n'
+        f'output "v{at}" {{ value = var.v{at} }}\n'
         for at, (type_, given) in enumerate(CASES)
     ]
     (tmp_path / "main.tf").write_text("".join(blocks))

@@ -28,8 +28,9 @@ def blocks(name, text):
 
 
 def test_json_blocks_come_from_objects_arrays_and_repeated_keys():
-    text = """[{"//": "note", "thing": {"t": [{"a": {"//": 1, "p": 1}}, {"b": [{"q": 1}, {}]}], "t": {"c": null}},
-                "plain": {"r": 1}, "plain": []}, {"plain": [[{"s": 1}, {"u": 1}]]}]"""
+    text = """[{"//": "note",
+        "thing": {"t": [{"a": {"//": 1, "p": 1}}, {"b": [{"q": 1}, {}]}], "t": {"c": null}},
+        "plain": {"r": 1}, "plain": []}, {"plain": [[{"s": 1}, {"u": 1}]]}]"""
     assert blocks("a.json", text) == [
         ("thing", "t", "a", "p"),
         ("thing", "t", "b", "q"),
@@ -40,7 +41,8 @@ def test_json_blocks_come_from_objects_arrays_and_repeated_keys():
 
 
 def test_json_strings_and_keys_are_templates():
-    text = '\ufeff{"a": {"${x}": "${[1]}", "//": "$${x} \\u00e9\\ud83d\\ude00\\ud800"},\r\n"b": 12345678901234567890123}'
+    text = '\ufeff{"a": {"${x}": "${[1]}", "//": "$${x} \\u00e9\\ud83d\\ude00\\ud800"},'
+    text += '\r\n"b": 12345678901234567890123}'
     assert values("a.json", text) == {"a": {"X": [1], "//": "${x} é😀\ufffd"}, "b": 12345678901234567890123}
 
 
@@ -114,6 +116,7 @@ def test_a_yaml_key_with_nothing_after_it_is_an_empty_block():
         ("a.yaml", "a: {[1]: 2}", 1, "key must be text"),
         ("a.yaml", "a: ${x ? 1 : 2}", 1, "in quotes"),
         ("a.yaml", "a: [${x}]", 1, "in quotes"),
+        ("a.yaml", "plain:\xa0x\na: 1", 2, "no-break space"),
         ("a.yaml", "just text", 1, "An object"),
         ("a.yaml", "# 😀😀😀😀😀😀😀😀\r\na:\r\n- 1\r\n- ${y}\r\n- 2", 4, "Unknown variable"),
     ],

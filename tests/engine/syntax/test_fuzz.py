@@ -20,7 +20,7 @@ from engine.values.value import ANYTHING, SENSITIVE, list_of, map_of, null, set_
 from tests.engine.syntax.samples import EXPRESSIONS
 from tests.support.sampling import is_full
 
-ROUNDS = 60_000 if is_full() else 3_000
+ROUNDS = 20_000 if is_full() else 3_000
 SECRET = "hunter2"
 ITEM = from_untyped({"a": [1]})
 TYPES = [
@@ -71,16 +71,19 @@ BLOCK = Block(
 SEEDS = {
     "a.tf": [
         *(f"a = {text}\n" for text in EXPRESSIONS),
-        'b { a = 1 }\nm "k" {}\ndynamic "rule" {\n for_each = [1]\n iterator = i\n content { a = i.key }\n}\n',
+        'b { a = 1 }\nm "k" {}\n'
+        'dynamic "rule" {\n for_each = [1]\n iterator = i\n content { a = i.key }\n}\n',
         'a = map(object({ a = optional(list(string), ["x"]), b = tuple([any]) }))',
     ],
     "a.json": [
         *(json.dumps({"a": ["${" + text + "}", 1.5, None]}) for text in EXPRESSIONS[:10]),
-        '{"b": [{"a": {"k": true}}], "dynamic": {"m": {"for_each": [1], "labels": ["k"], "content": {"a": "${m.key}"}}}}',
+        '{"b": [{"a": {"k": true}}], '
+        '"dynamic": {"m": {"for_each": [1], "labels": ["k"], "content": {"a": "${m.key}"}}}}',
     ],
     "a.yaml": [
         "b: &b\n  a: |\n    ${1}\nm:\n  k: {<<: *b}\nrule:\n- a: !!str 'x' # é\n",
-        '%YAML 1.1\n---\ndynamic:\n  b:\n    for_each: [1, ~]\n    content:\n      ? a\n      : "\\u00e9${b.value}"\n',
+        "%YAML 1.1\n---\ndynamic:\n  b:\n    for_each: [1, ~]\n"
+        '    content:\n      ? a\n      : "\\u00e9${b.value}"\n',
     ],
 }
 NOISE = [

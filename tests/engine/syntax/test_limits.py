@@ -5,6 +5,7 @@ from engine.eval.expressions import PlainScope, evaluate
 from engine.syntax.files import parse_file
 from engine.syntax.format import format_source
 from engine.syntax.limits import MAX_FILE_BYTES, MAX_NESTING, MAX_SYNTAX_ERRORS
+from engine.syntax.scanner import scan
 from engine.syntax.static import canonical_text, traversals
 
 NESTINGS = [
@@ -69,9 +70,14 @@ def test_file_size():
         parse_file("a.tf", b"#" * (MAX_FILE_BYTES + 1))
 
 
-def test_syntax_errors_are_capped():
+def test_hopeless_nesting_is_not_scanned_to_the_end():
+    assert len(scan('("${' * 100_000)) < 10 * MAX_NESTING
+
+
+@pytest.mark.parametrize("line", [b"a = *\n", b"a = 1\n"])
+def test_syntax_errors_are_capped(line):
     with pytest.raises(DiagnosticError) as caught:
-        parse_file("a.tf", b"a = *\n" * 1_000)
+        parse_file("a.tf", line * 1_000)
     assert len(caught.value.diagnostics) == MAX_SYNTAX_ERRORS
 
 

@@ -17,7 +17,7 @@ LOCALS = BodySchema(blocks={"locals": ()})
 INVALID = [
     ('a = "open\nb = 1\n', 1, "Unterminated string"),
     ("a = 1\nb = <<EOT\nx\n", 2, "only EOT"),
-    ("a = <<EOT x\nEOT\n", 1, "Invalid expression"),
+    ("a = <<EOT \nEOT\n", 1, "even a space"),
     ("a = 1\n/* open\n", 2, "Unterminated comment"),
     ("a = 'x'\n", 1, "double quotes"),
     ("a = \u201cx\u201d\n", 1, "typographic"),

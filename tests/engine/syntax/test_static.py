@@ -60,7 +60,8 @@ def test_keywords_lists_and_maps():
 
 
 def test_free_variables_and_functions():
-    text = '{ key = -a.x[b].y, (c) = [for k, d in d : f(k, d, e[*][g]) if p::q(h)], z = "%{ for i in j }${i}${k ? l : m + n}%{ endfor }" }'
+    text = "{ key = -a.x[b].y, (c) = [for k, d in d : f(k, d, e[*][g]) if p::q(h)], "
+    text += 'z = "%{ for i in j }${i}${k ? l : m + n}%{ endfor }" }'
     for expression in (hcl(text), data({"k": ["${" + text + "}", "${"]})):
         assert "".join(item.root for item in static.traversals(expression)) == "abcdeghjklmn"
         assert set(static.function_names(expression)) == {"f", "p::q"}
@@ -76,8 +77,10 @@ def test_canonical_text_ignores_layout():
 
 
 def test_canonical_text_keeps_meanings_apart():
-    texts = """a; "a"; "${a}b"; "$${a}b"; "${"$"}{a}b${c}"; "${a}b${c}"; 1; "1"; a.b; a["b"]; {a=1}; {(a)=1}; (a+b)*c; a+b*c
-        a-(b-c); a-b-c; -a.b; (-a).b; a[*].b[0]; a.*.b[0]; (a[*]).b; a[*].b; f(a); f(a...); (a?b:c)?d:e; a?b:c?d:e
+    texts = """a; "a"; "${a}b"; "$${a}b"; "${"$"}{a}b${c}"; "${a}b${c}"
+        1; "1"; a.b; a["b"]; {a=1}; {(a)=1}; (a+b)*c; a+b*c
+        a-(b-c); a-b-c; -a.b; (-a).b; a[*].b[0]; a.*.b[0]; (a[*]).b; a[*].b
+        f(a); f(a...); (a?b:c)?d:e; a?b:c?d:e
         [for a in b:a]; [for a in b:a if c]; [for k,a in b:a]; {for a in b:a=>a}; {for a in b:a=>a...}
         "%{for a in b}${a}%{endfor}"; "a b"; "a  b"; "${a}${""}"; "%{if a}${b}%{endif}"; a?b:\"\""""
     cases = [text.strip() for text in texts.replace("\n", ";").split(";")]
