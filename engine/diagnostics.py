@@ -77,6 +77,9 @@ class DiagnosticError(Exception):
         super().__init__(*diagnostics)
         self.diagnostics = diagnostics
 
+    def as_warnings(self) -> list[Diagnostic]:
+        return [replace(item, severity=Severity.WARNING) for item in self.diagnostics]
+
     def __str__(self) -> str:
         return "\n".join(
             ": ".join(str(part) for part in (item.range, item.address, item.summary, item.detail) if part)

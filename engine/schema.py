@@ -69,8 +69,16 @@ class Block:
             self.blocks
         )
 
+    @cached_property
+    def hides_anything(self) -> bool:
+        """Whether an attribute, at any depth, is sensitive or write-only."""
+        own = any(item.sensitive or item.write_only for item in self.attributes.values())
+        return own or any(nested.block.hides_anything for nested in self.nested.values())
+
 
 @dataclass(frozen=True)
 class ResourceSchema:
     block: Block
     version: int = 0
+    # Computed attributes that repeat an argument, and so are as sensitive as it is.
+    copies: Mapping[str, str] = field(default_factory=dict)

@@ -48,3 +48,5 @@ class Context:
     observe: Callable[[Progress], None] = lambda progress: None
     # Once set, nothing new starts; calls in flight finish, and their results are saved.
     stop: Flag = field(default_factory=Flag)
+    # Asks the user for a required provider setting, named by its argument.
+    ask: Callable[[str], str] | None = None

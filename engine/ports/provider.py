@@ -86,7 +86,7 @@ class Pending:
     # JSON data, and not None.
     handle: Any
     wait: float
-    # The object as it stands, wholly known, once a create has made one. It is kept, tainted, if the rest fails.
+    # The object as it stands, wholly known, once a create has made one. Kept, tainted, if the rest fails.
     partial: RemoteObject | None = None
 
 
@@ -115,9 +115,15 @@ class Provider(ABC):
 
     # False where objects exist only in state, so that an interrupted operation is simply repeated.
     has_remote_objects = True
+    # The release whose arguments and state this provider has, to hold against `required_providers`.
+    version: str | None = None
 
     @abstractmethod
     def settings_schema(self) -> Block: ...
+
+    def meta_schema(self) -> Block | None:
+        """What a module's `provider_meta` block may say; None where the provider takes none."""
+        return None
 
     @abstractmethod
     def type_names(self, mode: Mode) -> Collection[str]: ...

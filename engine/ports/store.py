@@ -18,7 +18,7 @@ class Lock(Protocol):
     def id(self) -> str: ...
 
     def check(self) -> None:
-        """Raises `LockLost`. Called before every provider call, so it makes no request while the lease is fresh."""
+        """Raises `LockLost`. Precedes every provider call, so makes no request while the lease is fresh."""
 
     def suspend(self, seconds: float) -> None:
         """Stops renewing, and keeps the lock for its owner through a planned wait of `seconds`."""

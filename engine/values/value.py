@@ -24,6 +24,8 @@ from engine.values.types import (
 )
 
 MAX_DEPTH = 128
+# A part that is shared counts each time, as it would when the value is compared or written out.
+MAX_SIZE = 10_000_000
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -60,17 +62,18 @@ class Value:
     or a dict of values in key order (map, object). `==` is structural, and blind to marks.
     """
 
-    __slots__ = ("deep_marks", "depth", "marks", "raw", "type", "wholly_known")
+    __slots__ = ("deep_marks", "depth", "marks", "raw", "size", "type", "wholly_known")
 
     def __init__(self, type_: Type, raw: Any, marks: Marks = NO_MARKS) -> None:
         self.type = type_
         self.raw = raw
         self.marks = marks
         kind = type(raw)
-        known, depth = kind is not Unknown, 0
+        known, depth, size = kind is not Unknown, 0, 1
         if kind is tuple or kind is dict:
             child: Value
             for child in raw if kind is tuple else raw.values():
+                size += child.size
                 if not child.wholly_known:
                     known = False
                 if child.deep_marks:
@@ -79,6 +82,9 @@ class Value:
                     depth = child.depth + 1
             if depth > MAX_DEPTH:
                 raise ValueProblem(f"values may nest at most {MAX_DEPTH} levels deep")
+            if size > MAX_SIZE:
+                raise ValueProblem(f"a value may have at most {MAX_SIZE:,} parts")
+        self.size: int = size
         self.wholly_known: bool = known
         self.deep_marks: Marks = marks
         self.depth: int = depth

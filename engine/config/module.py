@@ -1,0 +1,204 @@
+"""What one folder declares. Bodies that need a provider's schema stay undecoded."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from engine.addresses import ProviderSource, ResourceName, Target, parse_provider_source
+from engine.config.versions import Constraints
+from engine.diagnostics import Diagnostic, Range
+from engine.eval.constraints import Constraint
+from engine.syntax.body import Argument, Body, Expression, Traversal
+from engine.values.errors import Path
+from engine.values.value import Value
+
+
+@dataclass(frozen=True)
+class Condition:
+    test: Expression
+    message: Expression
+
+
+@dataclass(frozen=True)
+class Variable:
+    name: str
+    range: Range
+    # None without a `type`, which differs from `any`: text from the command line is then taken literally.
+    constraint: Constraint | None
+    default: Value | None
+    description: str
+    sensitive: bool
+    ephemeral: bool
+    nullable: bool
+    deprecated: str | None
+    validations: tuple[Condition, ...]
+
+
+@dataclass(frozen=True)
+class Output:
+    name: str
+    range: Range
+    value: Expression
+    description: str
+    sensitive: bool
+    ephemeral: bool
+    deprecated: str | None
+    depends_on: tuple[Traversal, ...]
+    preconditions: tuple[Condition, ...]
+
+
+@dataclass(frozen=True)
+class Repetition:
+    kind: Literal["count", "for_each", "enabled"]
+    expression: Expression
+
+
+@dataclass(frozen=True)
+class ProviderName:
+    """A provider configuration as a module calls it."""
+
+    name: str
+    alias: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.name}.{self.alias}" if self.alias else self.name
+
+
+@dataclass(frozen=True)
+class ProviderReference:
+    provider: ProviderName
+    range: Range
+    key: Expression | None = None
+
+
+@dataclass(frozen=True)
+class ProviderBlock:
+    provider: ProviderName
+    range: Range
+    body: Body
+    repetition: Repetition | None
+    version: Constraints | None
+
+
+@dataclass(frozen=True)
+class Requirement:
+    source: ProviderSource
+    range: Range
+    version: Constraints | None = None
+    aliases: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class ProvisionerBlock:
+    type: str
+    range: Range
+    body: Body
+    # The resource's connection block with the provisioner's own laid over it.
+    connection: Body | None
+    on_destroy: bool
+    continue_on_failure: bool
+
+
+@dataclass(frozen=True)
+class Lifecycle:
+    create_before_destroy: bool = False
+    prevent_destroy: bool = False
+    ignore_all: bool = False
+    ignore_changes: tuple[tuple[Path, Range], ...] = ()
+    replace_triggered_by: tuple[Expression, ...] = ()
+    preconditions: tuple[Condition, ...] = ()
+    postconditions: tuple[Condition, ...] = ()
+
+    @property
+    def conditions(self) -> tuple[Condition, ...]:
+        return self.preconditions + self.postconditions
+
+
+@dataclass(frozen=True)
+class Resource:
+    name: ResourceName
+    range: Range
+    body: Body
+    provider: ProviderReference
+    repetition: Repetition | None = None
+    depends_on: tuple[Traversal, ...] = ()
+    lifecycle: Lifecycle = Lifecycle()
+    provisioners: tuple[ProvisionerBlock, ...] = ()
+    # The check block that a data source is nested in.
+    check: str | None = None
+
+
+@dataclass(frozen=True)
+class ModuleCall:
+    name: str
+    range: Range
+    source: Expression
+    version: Expression | None
+    arguments: Mapping[str, Argument]
+    repetition: Repetition | None
+    depends_on: tuple[Traversal, ...]
+    providers: Mapping[ProviderName, ProviderReference]
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    range: Range
+    assertions: tuple[Condition, ...]
+
+
+@dataclass(frozen=True)
+class Moved:
+    range: Range
+    source: Target
+    destination: Target
+
+
+@dataclass(frozen=True)
+class Removed:
+    range: Range
+    source: Target
+    destroy: bool
+    provisioners: tuple[ProvisionerBlock, ...]
+
+
+@dataclass(frozen=True)
+class Import:
+    range: Range
+    # The address, as names each followed by the expression of its key, if it has one.
+    to: tuple[tuple[str, Expression | None], ...]
+    id: Expression
+    repetition: Repetition | None
+    provider: ProviderReference | None
+
+
+@dataclass(frozen=True)
+class BackendBlock:
+    type: str
+    range: Range
+    body: Body
+
+
+@dataclass
+class Module:
+    # Relative to the root module's folder; `path.module`.
+    folder: str
+    file_names: list[str] = field(default_factory=list)
+    variables: dict[str, Variable] = field(default_factory=dict)
+    locals: dict[str, Argument] = field(default_factory=dict)
+    outputs: dict[str, Output] = field(default_factory=dict)
+    resources: dict[ResourceName, Resource] = field(default_factory=dict)
+    calls: dict[str, ModuleCall] = field(default_factory=dict)
+    providers: dict[ProviderName, ProviderBlock] = field(default_factory=dict)
+    requirements: dict[str, Requirement] = field(default_factory=dict)
+    provider_meta: dict[str, Body] = field(default_factory=dict)
+    checks: dict[str, Check] = field(default_factory=dict)
+    moved: list[Moved] = field(default_factory=list)
+    removed: list[Removed] = field(default_factory=list)
+    imports: list[Import] = field(default_factory=list)
+    backend: BackendBlock | None = None
+    warnings: list[Diagnostic] = field(default_factory=list)
+
+    def provider_source(self, local_name: str) -> ProviderSource:
+        required = self.requirements.get(local_name)
+        return required.source if required else parse_provider_source(local_name)

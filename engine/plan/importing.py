@@ -1,0 +1,60 @@
+"""Importing one object at once, without a plan."""
+
+from contextlib import closing
+from datetime import UTC, datetime
+
+from engine.addresses import InstanceAddress, Mode, ObjectAddress, Target
+from engine.config.tree import Config
+from engine.diagnostics import Diagnostics, error
+from engine.plan import imports
+from engine.plan.context import Context
+from engine.plan.model import PlanMode, PlanOptions
+from engine.plan.nodes import resource_node
+from engine.plan.objects import as_stored
+from engine.plan.planner import root_variables
+from engine.plan.pool import ProviderPool
+from engine.plan.scheduler import Scheduler, Work, interrupted
+from engine.plan.walk import Walk
+from engine.ports.store import StateStore
+from engine.state.ledger import Ledger
+from engine.state.model import State
+
+
+def import_object(
+    config: Config, store: StateStore, context: Context, address: InstanceAddress, import_id: str
+) -> State:
+    """The state with the object added. The caller writes it."""
+    if address.resource.mode is not Mode.MANAGED or config.resource(address.config) is None:
+        raise error("Import target does not exist", f"Declare {address} as a resource before you import it.")
+    ledger = Ledger(store)
+    state, at = ledger.state, ObjectAddress(address)
+    if state.get(at):
+        raise error(
+            "Resource already managed", f"{address} is in the state. Remove it first to import another."
+        )
+    # Importing is how a create in doubt is settled, so it must not depend on recovering one.
+    ledger.run = None
+    options = PlanOptions(PlanMode.REFRESH_ONLY, refresh=False, targets=[Target(*address)])
+    with closing(ProviderPool(context.providers)) as pool:
+        walk = Walk(config, context, pool, ledger, options, root_variables(config), datetime.now(UTC))
+        walk.run()
+        scope = dict(walk.addresses(resource_node(address.config))).get(address)
+        if scope is None:
+            raise error("Import target does not exist", f"The configuration has no instance {address}.")
+        instance = walk.instance(address, scope)
+
+        def fetch(_: str) -> Work[None]:
+            remote = yield from imports.fetch(
+                imports.Wanted(address, import_id, None), instance.provider, context
+            )
+            state.put(
+                at, walk.placed(instance, as_stored(instance.schema, instance.provider_address, remote, ()))
+            )
+
+        found = Diagnostics()
+        scheduler = Scheduler({"import": ()}, fetch, context, found)
+        scheduler.run()
+        found.raise_errors()
+        if scheduler.cut_short:
+            raise interrupted()
+    return state

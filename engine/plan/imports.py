@@ -1,0 +1,92 @@
+"""`import` blocks: which objects they name, and fetching those."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from engine.addresses import InstanceAddress, Key, ObjectAddress, target_from_segments
+from engine.config.module import Import
+from engine.config.refactoring import imported_resource
+from engine.diagnostics import DiagnosticError, Range, error
+from engine.eval.expressions import evaluate
+from engine.plan.blame import Blame
+from engine.plan.conditions import evaluate_as
+from engine.plan.context import Activity, Context, Phase, Progress
+from engine.plan.expansion import ONLY, Each, invalid, undecided
+from engine.plan.namespace import Namespace, Scope
+from engine.plan.scheduler import Work, call
+from engine.ports.provider import Provider, RemoteObject
+from engine.syntax.body import Expression
+from engine.values.paths import children
+from engine.values.types import STRING, SetType
+from engine.values.value import number, string
+
+
+@dataclass(frozen=True)
+class Wanted:
+    address: InstanceAddress
+    id: str
+    range: Range | None
+
+
+def missing_import_target(block: Import) -> DiagnosticError:
+    detail = (
+        f"Declare {imported_resource(block)}, or have it written for you with plan -generate-config-out=FILE."
+    )
+    return error("Configuration for import target does not exist", detail, block.range)
+
+
+def wanted_by(block: Import, root: Namespace) -> Iterator[Wanted]:
+    for each in _repeated(block, root):
+        scope = Scope(root, each)
+        module, resource, key = target_from_segments([(name, _key(key, scope)) for name, key in block.to])
+        assert resource
+        import_id = evaluate_as(block.id, scope, STRING, "Invalid import id argument")
+        if import_id.marks or not import_id.is_known or not import_id.raw:
+            detail = "The id must be known while planning, not empty, and neither sensitive nor ephemeral."
+            raise error("Invalid import id argument", detail, block.id.range)
+        yield Wanted(InstanceAddress(module, resource, key), import_id.raw, block.range)
+
+
+def _repeated(block: Import, root: Namespace) -> list[Each]:
+    """Unlike a resource's, an import's `for_each` may be a list."""
+    if block.repetition is None:
+        return [ONLY]
+    value = evaluate(block.repetition.expression, Scope(root))
+    is_set = isinstance(value.type, SetType)
+    if not value.is_known or (is_set and not value.wholly_known):
+        raise undecided(block.repetition)
+    if value.marks or not isinstance(value.raw, dict | tuple):
+        raise invalid(block.repetition, "It must be a map, set or list that is neither null nor sensitive.")
+    return [
+        Each(None, element if is_set else string(step) if isinstance(step, str) else number(step), element)
+        for step, element in children(value)
+    ]
+
+
+def _key(expression: Expression | None, scope: Scope) -> Key:
+    if expression is None:
+        return None
+    value = evaluate(expression, scope)
+    if value.marks or type(value.raw) not in (str, int):
+        detail = "An instance key must be a string or whole number that is known, and not sensitive."
+        raise error("Invalid import address", detail, expression.range)
+    key: Key = value.raw
+    return key
+
+
+def fetch(wanted: Wanted, provider: Provider, context: Context) -> Work[RemoteObject]:
+    type_name = wanted.address.resource.type
+    progress = Progress(ObjectAddress(wanted.address), Activity.IMPORT, Phase.STARTED, wanted.id)
+    context.observe(progress)
+    try:
+        outline = yield from call(partial(provider.import_object, type_name, wanted.id))
+        found = yield from call(partial(provider.read, type_name, outline))
+        if found is None:
+            detail = f'There is no {type_name} with the id "{wanted.id}" where the provider looks.'
+            raise error("Cannot import non-existent remote object", detail)
+    except DiagnosticError as failure:
+        context.observe(progress._replace(phase=Phase.FAILED))
+        raise Blame(wanted.address, range=wanted.range).failure(failure) from None
+    context.observe(progress._replace(phase=Phase.FINISHED))
+    return found

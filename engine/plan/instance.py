@@ -1,0 +1,90 @@
+"""One instance of a resource block, as validation, planning and apply all need it."""
+
+from dataclasses import dataclass, replace
+
+from engine.addresses import InstanceAddress, Mode, ProviderAddress
+from engine.config.module import Resource
+from engine.diagnostics import Diagnostics, error
+from engine.eval.decode import decode
+from engine.plan.blame import Blame
+from engine.plan.conditions import Checks
+from engine.plan.consistency import departures_from_config, refuse
+from engine.plan.namespace import Scope
+from engine.plan.objects import marked, sensitive_paths, without_write_only
+from engine.plan.proposal import ignoring_changes, proposed
+from engine.ports.provider import PlannedObject, PlanRequest, Provider, RemoteObject
+from engine.schema import ResourceSchema
+from engine.values.errors import Path
+from engine.values.paths import marked_paths
+from engine.values.value import Mark, Value
+
+
+@dataclass(frozen=True, slots=True)
+class Configured:
+    """An instance's arguments, evaluated and accepted by its provider."""
+
+    marked: Value
+    bare: Value
+    sensitive: tuple[Path, ...]
+    blame: Blame
+
+
+@dataclass(frozen=True, slots=True)
+class ResourceInstance:
+    address: InstanceAddress
+    resource: Resource
+    scope: Scope
+    provider_address: ProviderAddress
+    provider: Provider
+    schema: ResourceSchema
+
+    @property
+    def type_name(self) -> str:
+        return self.address.resource.type
+
+    def configure(self, found: Diagnostics) -> Configured:
+        block, mode = self.schema.block, self.address.resource.mode
+        value = decode(self.resource.body, block, self.scope)
+        secrets = (value, marked(self.schema, value, ()))
+        blame = Blame(self.address, secrets, self.resource.range, (self.resource.body, block))
+        kept = value if mode is Mode.EPHEMERAL else without_write_only(block, value)
+        if mode is not Mode.EPHEMERAL and Mark.EPHEMERAL in kept.deep_marks:
+            detail = "This argument is stored in state, so it cannot take an ephemeral value."
+            raise blame.failure(
+                error("Ephemeral value not allowed", detail, path=next(marked_paths(kept, Mark.EPHEMERAL)))
+            )
+        bare = value.deeply_unmarked()
+        if complaints := self.provider.validate(mode, self.type_name, bare):
+            blame.report(complaints, found)
+        return Configured(value, bare, sensitive_paths(kept), blame)
+
+    def propose(self, configured: Configured, prior: RemoteObject | None) -> tuple[PlannedObject, Value]:
+        """The provider's plan, and the configuration that it was given."""
+        block, config = self.schema.block, configured.bare
+        if prior:
+            config = ignoring_changes(block, self.resource.lifecycle, prior.value, config)
+        before = prior.value if prior else Value(block.type, None)
+        request = PlanRequest(
+            self.type_name, prior, without_write_only(block, proposed(block, before, config)), config
+        )
+        with configured.blame.provider():
+            planned = self.provider.plan(request)
+            if not planned.legacy:
+                broken = departures_from_config(block, before, config, planned.value)
+                refuse(broken, "Provider produced invalid plan", "The plan departs from the configuration in")
+        return replace(planned, value=without_write_only(block, planned.value)), config
+
+    def check_before(self, checks: Checks) -> None:
+        if conditions := self.resource.lifecycle.preconditions:
+            checks.enforce(conditions, self.scope, "Resource precondition failed", self._subject)
+
+    def check_after(self, checks: Checks, value: Value) -> None:
+        if conditions := self.resource.lifecycle.postconditions:
+            checks.enforce(conditions, self.with_self(value), "Resource postcondition failed", self._subject)
+
+    def with_self(self, value: Value) -> Scope:
+        return replace(self.scope, self_value=value)
+
+    @property
+    def _subject(self) -> tuple[str, object, object]:
+        return ("resource", self.address.config, self.address)

@@ -1,0 +1,140 @@
+"""From a configuration and a state to a plan."""
+
+import uuid
+from collections.abc import Iterable, Mapping
+from contextlib import closing
+from datetime import UTC, datetime
+
+from engine.addresses import Mode, ProviderAddress
+from engine.config.inputs import root_value
+from engine.config.tree import Config
+from engine.diagnostics import Diagnostic, DiagnosticError, Diagnostics, error, warning
+from engine.plan.context import Context
+from engine.plan.model import Action, Baseline, Change, OutputChange, Plan, PlanMode, PlanOptions
+from engine.plan.nodes import resource_node
+from engine.plan.ordering import Layout, order
+from engine.plan.outputs import output_changes
+from engine.plan.pool import ProviderPool
+from engine.plan.validate import validate_with
+from engine.plan.walk import Walk
+from engine.ports.store import StateStore
+from engine.state.ledger import Ledger
+from engine.values.value import Value
+
+
+def root_variables(config: Config) -> dict[str, Value]:
+    supplied = {item.name: item for item in config.inputs}
+    found, values = Diagnostics(), {}
+    for name, variable in config.root.variables.items():
+        with found.catching():
+            values[name] = root_value(variable, supplied.get(name))
+    found.raise_errors()
+    return values
+
+
+def baseline_of(ledger: Ledger) -> Baseline:
+    stored = ledger.stored
+    return Baseline(stored.lineage if stored else None, stored.serial if stored else 0, ledger.digest)
+
+
+def make_plan(
+    config: Config, store: StateStore, context: Context, options: PlanOptions | None = None
+) -> Plan:
+    """Takes no lock, and writes nothing."""
+    options = options or PlanOptions()
+    if options.targets and options.excludes:
+        raise error("Invalid combination of arguments", "Use -target or -exclude, not both.")
+    if options.replace and options.mode is not PlanMode.NORMAL:
+        raise error("Unsupported plan mode", f"Nothing can be replaced in a {options.mode} plan.")
+    with closing(ProviderPool(context.providers)) as pool:
+        found, variables = Diagnostics(), {}
+        found.add(*validate_with(config, context, pool, planning=True))
+        with found.catching():
+            variables = root_variables(config)
+        found.raise_errors()
+        ledger, now = Ledger(store), datetime.now(UTC)
+        try:
+            walk = Walk(config, context, pool, ledger, options, variables, now)
+            walk.run()
+        except DiagnosticError as failure:
+            found.add(*failure.diagnostics)
+            raise DiagnosticError(*found) from None
+        found.add(*walk.found, *_notices(walk))
+        changes, operations = order(_layout(walk), _in_order(walk.changes), walk.state)
+        drift = _in_order(walk.refresher.drift)
+        types = {(it.provider, it.address.resource) for it in (*changes, *drift)}
+        return Plan(
+            id=str(uuid.uuid4()),
+            created_at=now,
+            options=options,
+            workspace=config.workspace,
+            changes=changes,
+            drift=drift,
+            outputs=_outputs(walk),
+            checks=sorted(walk.checks.results.values()),
+            operations=operations,
+            prior_state=walk.state,
+            baseline=baseline_of(ledger),
+            state_location=store.location,
+            variables={
+                name: value.deeply_unmarked()
+                for name, value in variables.items()
+                if not config.root.variables[name].ephemeral
+            },
+            snapshot=config.files.to_data(),
+            schemas={(at, name.mode, name.type): pool.schema(at.source, name) for at, name in types},
+            implementations={str(at.source): context.providers.implementation(at.source) for at, _ in types},
+            provider_targets=_targets(walk, changes),
+            warnings=list(found),
+        )
+
+
+def _in_order(changes: Iterable[Change]) -> list[Change]:
+    return sorted(changes, key=lambda change: (change.address.order, change.deposed or ""))
+
+
+def _layout(walk: Walk) -> Layout:
+    walked = [
+        (address, it) for address, it in walk.config.resources() if resource_node(address) in walk.needs
+    ]
+    return Layout(
+        needs={} if walk.options.mode is PlanMode.REFRESH_ONLY else walk.needs,
+        dependencies=walk.graph.dependencies,
+        created_first=walk.graph.created_first,
+        verified={address for address, it in walked if it.lifecycle.conditions},
+        read_last=[address for address, it in walked if it.check and walk.options.mode is PlanMode.NORMAL],
+    )
+
+
+def _outputs(walk: Walk) -> list[OutputChange]:
+    stored, values = set(walk.state.outputs), walk.root.outputs
+    if walk.options.mode is PlanMode.DESTROY:
+        return output_changes(walk.state, {}, set() if walk.selection.partial else stored)
+    if walk.options.mode is PlanMode.REFRESH_ONLY:
+        values = {name: value for name, value in values.items() if value.wholly_known}
+    return output_changes(walk.state, values, stored - walk.config.root.outputs.keys())
+
+
+def _targets(walk: Walk, changes: Iterable[Change]) -> dict[ProviderAddress, Mapping[str, str]]:
+    targets: dict[ProviderAddress, Mapping[str, str]] = {}
+    for change in changes:
+        if change.is_change and change.provider not in targets:
+            settings = walk.settings[change.provider]
+            with settings.blame.provider():
+                known = walk.pool.at(change.provider).target()
+            targets[change.provider] = {
+                **known,
+                **({"unknown settings": settings.origin} if settings.origin else {}),
+            }
+    return targets
+
+
+def _notices(walk: Walk) -> Iterable[Diagnostic]:
+    if walk.selection.partial:
+        detail = "The plan covers part of the configuration, so other changes may be pending."
+        yield warning("Resource targeting is in effect", detail)
+    replaced = {change.address for change in walk.changes if change.action is not Action.NO_OP}
+    for address in walk.options.replace:
+        if address not in replaced or address.resource.mode is not Mode.MANAGED:
+            detail = f"-replace={address} names no instance of a managed resource. Does it need a key?"
+            yield warning("Incompletely-matched force-replace resource instance", detail)

@@ -1,0 +1,85 @@
+"""The provider instances of one run."""
+
+from dataclasses import dataclass, replace
+
+from engine.addresses import Mode, ProviderAddress, ProviderSource, ResourceName
+from engine.diagnostics import DiagnosticError, Range, did_you_mean, error
+from engine.eval.functions.base import FunctionError
+from engine.ports.provider import Provider, Providers
+from engine.schema import ResourceSchema
+from engine.values.value import ANYTHING, Value
+
+_KINDS = {Mode.MANAGED: "resource type", Mode.DATA: "data source", Mode.EPHEMERAL: "ephemeral resource"}
+
+
+class ProviderPool:
+    def __init__(self, providers: Providers) -> None:
+        self._providers = providers
+        self._unconfigured: dict[ProviderSource, Provider | DiagnosticError] = {}
+        self._opened: list[Provider] = []
+        self.configured: dict[ProviderAddress, Provider] = {}
+
+    def create(self, source: ProviderSource) -> Provider:
+        self._opened.append(self._providers.create(source))
+        return self._opened[-1]
+
+    def find(self, source: ProviderSource) -> Provider | None:
+        """An unconfigured instance, for schemas and validation; None for a provider that is not available."""
+        if source not in self._unconfigured:
+            try:
+                self._unconfigured[source] = self.create(source)
+            except DiagnosticError as failure:
+                self._unconfigured[source] = failure
+        found = self._unconfigured[source]
+        return found if isinstance(found, Provider) else None
+
+    def require(self, source: ProviderSource, where: Range | None) -> Provider:
+        self.find(source)
+        found = self._unconfigured[source]
+        if isinstance(found, DiagnosticError):
+            raise DiagnosticError(*(replace(item, range=item.range or where) for item in found.diagnostics))
+        return found
+
+    def find_schema(self, source: ProviderSource, name: ResourceName) -> ResourceSchema | None:
+        provider = self.find(source)
+        return provider.schema(name.mode, name.type) if provider else None
+
+    def schema(
+        self, source: ProviderSource, name: ResourceName, where: Range | None = None
+    ) -> ResourceSchema:
+        provider = self.require(source, where)
+        schema = provider.schema(name.mode, name.type)
+        if schema is None:
+            hint = did_you_mean(name.type, provider.type_names(name.mode))
+            detail = f'The provider {source} in mergeform has no {_KINDS[name.mode]} "{name.type}".{hint}'
+            raise error(f"Invalid {_KINDS[name.mode]}", detail, where)
+        return schema
+
+    def at(self, address: ProviderAddress, where: Range | None = None) -> Provider:
+        if address not in self.configured:
+            self.require(address.source, where)
+            detail = (
+                f"There is no {address}. Keep a provider's configuration until its objects are destroyed."
+            )
+            raise error("Provider configuration not present", detail, where)
+        return self.configured[address]
+
+    def close(self) -> None:
+        while self._opened:
+            self._opened.pop().close()
+
+
+@dataclass(frozen=True)
+class ProviderCall:
+    """The body of a `provider::name::function` call."""
+
+    provider: Provider
+    name: str
+
+    def __call__(self, *arguments: Value) -> Value:
+        if not all(argument.wholly_known for argument in arguments):
+            return ANYTHING
+        try:
+            return self.provider.call_function(self.name, arguments)
+        except DiagnosticError as failure:
+            raise FunctionError(str(failure)) from None

@@ -1,0 +1,64 @@
+"""A provider block's arguments, evaluated."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from engine.addresses import ProviderAddress
+from engine.config.module import ProviderBlock
+from engine.diagnostics import Range, SourceFile, error
+from engine.eval.decode import body_sources, decode
+from engine.plan.blame import Blame
+from engine.plan.namespace import Scope
+from engine.plan.objects import marked
+from engine.plan.origins import Origins, digest
+from engine.ports.provider import Provider
+from engine.schema import Block, ResourceSchema
+from engine.syntax.merge import empty_body
+from engine.values.convert import convert
+from engine.values.errors import ValueProblem
+from engine.values.value import Value, object_of, string
+
+
+@dataclass(frozen=True)
+class ProviderSettings:
+    address: ProviderAddress
+    value: Value
+    blame: Blame
+    # A digest of the expressions behind the settings that are not known yet, if any.
+    origin: str | None
+
+
+def evaluate_settings(
+    address: ProviderAddress,
+    block: ProviderBlock | None,
+    provider: Provider,
+    scope: Scope,
+    origins: Origins,
+    ask: Callable[[str], str] | None,
+) -> ProviderSettings:
+    schema = provider.settings_schema()
+    body = block.body if block else empty_body(Range(SourceFile(str(address), ""), 0, 0))
+    required = [name for name, attribute in schema.attributes.items() if attribute.required]
+    relaxed = {name: replace(schema.attributes[name], required=False, optional=True) for name in required}
+    lenient = Block({**schema.attributes, **relaxed}, schema.blocks) if required else schema
+    value = decode(body, lenient, scope)
+    where = block.range if block else None
+    for name in (name for name in required if value.raw[name].is_null):
+        if ask is None:
+            raise error("Missing required argument", f'{address} needs the argument "{name}".', where)
+        try:
+            answer = convert(
+                string(ask(f"provider.{address.source.name}.{name}")), schema.attributes[name].type
+            )
+        except ValueProblem as problem:
+            raise error(f'Invalid value for "{name}"', f"{problem}.", where) from None
+        value = object_of({**value.raw, name: answer})
+    undecided = [
+        origins.of(source.text, source.traversals, scope, ())
+        for name, source in sorted(body_sources(body, lenient).items())
+        if not value.raw[name].wholly_known
+    ]
+    blame = Blame(
+        address, (marked(ResourceSchema(schema), value, ()),), where, (body, lenient) if block else None
+    )
+    return ProviderSettings(address, value.deeply_unmarked(), blame, digest(undecided) if undecided else None)

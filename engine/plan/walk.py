@@ -1,0 +1,327 @@
+"""The planning walk: each provider refreshes its objects, then each resource block is planned."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from datetime import datetime
+from typing import TypeVar
+
+from engine.addresses import (
+    ROOT,
+    ConfigResource,
+    InstanceAddress,
+    Key,
+    Mode,
+    ModuleInstance,
+    ObjectAddress,
+    ProviderAddress,
+    ResourceName,
+)
+from engine.config.refactoring import imported_resource, importing_provider
+from engine.config.tree import Config
+from engine.diagnostics import DiagnosticError, Diagnostics, error
+from engine.eval.functions.table import FunctionContext
+from engine.plan import changes, imports, removals, triggers
+from engine.plan.context import Context
+from engine.plan.evaluation import Evaluation
+from engine.plan.generate import generated_config
+from engine.plan.instance import Configured, ResourceInstance
+from engine.plan.model import Action, Change, PlanMode, PlanOptions, Reason
+from engine.plan.moves import Moves
+from engine.plan.namespace import Scope
+from engine.plan.nodes import Node, provider_node, resource_node
+from engine.plan.pending import PendingChanges
+from engine.plan.pool import ProviderPool
+from engine.plan.refresh import Refresher
+from engine.plan.scheduler import Scheduler, Work, interrupted
+from engine.plan.selection import Selection
+from engine.state.journal import Intent
+from engine.state.ledger import Ledger
+from engine.values.value import Value
+
+# The instances of one block tend to fail alike.
+_ERRORS_PER_BLOCK = 10
+
+A = TypeVar("A", InstanceAddress, ObjectAddress)
+
+
+class Walk(Evaluation):
+    def __init__(
+        self,
+        config: Config,
+        context: Context,
+        pool: ProviderPool,
+        ledger: Ledger,
+        options: PlanOptions,
+        variables: Mapping[str, Value],
+        now: datetime,
+    ) -> None:
+        self.options, self.state = options, ledger.state.copy()
+        self.tolerant = options.mode is not PlanMode.NORMAL
+        moves, notes = Moves(config), Diagnostics()
+        self.moved_from = moves.apply(self.state, notes)
+        open_intents = ledger.run.open.values() if ledger.run else ()
+        self._intents = [
+            replace(it, address=it.address._replace(instance=moves.follow(it.address.instance)))
+            for it in open_intents
+        ]
+        stored = [
+            *(it for _, it in self.state.objects()),
+            *(it.planned for it in self._intents if it.planned),
+        ]
+        functions = FunctionContext(config.files, now, applying=False)
+        super().__init__(
+            config, context, pool, functions, variables, dict.fromkeys(it.provider for it in stored)
+        )
+        self.found.add(*notes)
+        self.selection = Selection(options, self.graph, self.state)
+        self.refresher = Refresher(self, self.state, self.moved_from)
+        self.changes: list[Change] = []
+        self._by_block: dict[tuple[ModuleInstance, ResourceName], dict[Key, Change]] = {}
+        self._pending = PendingChanges(config, self.graph)
+        self._imports: dict[InstanceAddress, imports.Wanted] = {}
+        self._expected: set[InstanceAddress] = set()
+        self._stored_in: dict[ConfigResource, dict[ObjectAddress, None]] = {}
+        self._served_by: dict[Node, dict[ObjectAddress, None]] = {}
+        for address, it in self.state.objects():
+            self._index(address, it.provider)
+        self.needs = self._selected_graph()
+
+    def _index(self, address: ObjectAddress, stored: ProviderAddress) -> None:
+        if self.selection.covers(address.instance):
+            self._stored_in.setdefault(address.instance.config, {})[address] = None
+            if address.instance.resource.mode is Mode.MANAGED:
+                self._served_by.setdefault(provider_node(self._provider_of(address, stored)), {})[address] = (
+                    None
+                )
+
+    def _provider_of(self, address: ObjectAddress, stored: ProviderAddress) -> ProviderAddress:
+        """Among a provider's instances, an object is refreshed by the one that it is stored under, if any."""
+        binding = self.graph.bindings.get(address.instance.config)
+        return binding.address if binding and binding.key is None else stored
+
+    def _selected_graph(self) -> dict[Node, list[Node]]:
+        creates = [
+            (it.address.instance, provider_node(it.planned.provider)) for it in self._intents if it.planned
+        ]
+        nodes = self.selection.nodes([*self._served_by, *(provider for _, provider in creates)])
+        needs = {node: list(self.graph.needs[node]) for node in self.graph.order if node in nodes}
+        late = [(address.instance, node) for node, served in self._served_by.items() for address in served]
+        for address, provider in (*creates, *late):
+            waiting = needs.get(resource_node(address.config))
+            if waiting is not None and provider in needs and provider not in waiting:
+                waiting.append(provider)
+        for address, provider in creates:
+            if provider not in needs:
+                self.pool.at(provider.provider)
+            if not self.selection.covers(address):
+                raise error(
+                    "An object is in doubt", f"An interrupted run may have created {address}: include it."
+                )
+        for new, old in self.moved_from.items():
+            if not self.selection.covers(new):
+                raise error(
+                    "Moved resource instances excluded by targeting", f"{old} moves to {new}: include it."
+                )
+        return needs
+
+    def run(self) -> None:
+        scheduler = Scheduler(self.needs, self.visit, self.context, self.found)
+        scheduler.run()
+        self.close_ephemerals()
+        if self.context.stop.is_set():
+            raise interrupted()
+        self.found.raise_errors()
+        if stuck := sorted(map(str, self.needs.keys() - scheduler.finished)):
+            raise error(
+                f"Cycle: {', '.join(stuck[:30])}", "A provider depends on objects that are stored under it."
+            )
+        for resource, addresses in self._stored_in.items():
+            if resource not in self.graph.bindings or self.options.mode is PlanMode.DESTROY:
+                with self.found.catching():
+                    self._each(addresses, self._remove)
+        for wanted in self._imports.values():
+            if wanted.address not in self._expected and self.selection.covers(wanted.address):
+                self.found.error(
+                    "Import target does not exist", f"There is no {wanted.address}.", wanted.range
+                )
+        self.found.raise_errors()
+
+    def instance_value(self, address: InstanceAddress) -> Value:
+        return self.values.get(address) or self.stored_value(self.state, address)
+
+    def must_wait(self, instance: ResourceInstance) -> bool:
+        return self._pending.hold_up(instance)
+
+    def visit_provider(self, node: Node) -> Work[None]:
+        yield from super().visit_provider(node)
+        for intent in self._intents:
+            if intent.planned and provider_node(intent.planned.provider) == node:
+                yield from self._recover(intent, node)
+        objects = ((address, self.state.get(address)) for address in self._served_by.get(node, ()))
+        loaded = self.refresher.load((at, self._provider_of(at, it.provider)) for at, it in objects if it)
+        touched = {intent.address for intent in self._intents}
+        yield from self.refresher.read(
+            address for address in loaded if self.options.refresh or address in touched
+        )
+
+    def _recover(self, intent: Intent, node: Node) -> Work[None]:
+        yield from self.refresher.recover(intent)
+        for address in (intent.address, intent.address._replace(deposed=intent.depose)):
+            self._stored_in.setdefault(address.instance.config, {})[address] = None
+            self._served_by.setdefault(node, {})[address] = None
+
+    def visit_import(self, node: Node) -> Work[None]:
+        block = self.config.root.imports[int(node.name)]
+        for wanted in imports.wanted_by(block, self.root) if self.options.mode is PlanMode.NORMAL else ():
+            if earlier := self._imports.get(wanted.address):
+                detail = f"{wanted.address} is imported at {earlier.range} already."
+                raise error("Duplicate import configuration", detail, block.range)
+            self._imports[wanted.address] = wanted
+            if self.config.resource(imported_resource(block)):
+                continue
+            if not self.options.generate_config or (wanted.address.module, wanted.address.key) != (
+                ROOT,
+                None,
+            ):
+                raise imports.missing_import_target(block)
+            at = self.config.bind((), importing_provider(block)).address
+            schema = self.pool.schema(at.source, wanted.address.resource, block.range)
+            remote = yield from imports.fetch(wanted, self.pool.at(at, block.range), self.context)
+            value = self.refresher.keep(ObjectAddress(wanted.address), at, remote).marked
+            text = generated_config(wanted.address, block.provider, schema, value)
+            self._expected.add(wanted.address)
+            self._add(
+                Change(
+                    wanted.address, at, Action.NO_OP, value, value, import_id=wanted.id, generated_config=text
+                )
+            )
+
+    def visit_resource(self, node: Node) -> Work[None]:
+        yield from super().visit_resource(node)
+        mode = node.resource.resource.mode
+        if mode is Mode.EPHEMERAL:
+            return
+        scopes = {address: scope for address, scope in self.addresses(node) if self.selection.covers(address)}
+        self._expected.update(scopes)
+        if mode is Mode.DATA:
+            yield from self._plan_reads(scopes)
+        elif self.options.mode is PlanMode.NORMAL:
+            imported = yield from self._fetch_imports(scopes)
+            self._each(scopes, lambda address: self._plan(address, scopes[address], imported.get(address)))
+        if self.options.mode is PlanMode.NORMAL:
+            stored = self._stored_in.get(node.resource, ())
+            self._each([it for it in stored if it.deposed or it.instance not in scopes], self._remove)
+
+    def _each(self, addresses: Iterable[A], plan: Callable[[A], None]) -> None:
+        found = Diagnostics()
+        for address in addresses:
+            with found.catching(address):
+                plan(address)
+            if found.error_count >= _ERRORS_PER_BLOCK or self.context.stop.is_set():
+                break
+        found.raise_errors()
+
+    def _add(self, change: Change) -> None:
+        stored = self.state.get(change.object)
+        change = removals.cleared_for_destroy(self, change, tainted=bool(stored and stored.tainted))
+        if change.address in self.moved_from and change.address.resource.mode is Mode.MANAGED:
+            change = replace(change, moved_from=self.moved_from[change.address])
+        self.changes.append(change)
+        self._pending.add(change)
+        if change.deposed is None:
+            self._by_block.setdefault((change.address.module, change.address.resource), {})[
+                change.address.key
+            ] = change
+
+    def _remove(self, address: ObjectAddress) -> None:
+        stored = self.state.get(address)
+        if stored is None or self.options.mode is PlanMode.REFRESH_ONLY:
+            return
+        destroying = self.options.mode is PlanMode.DESTROY
+        if address.instance.resource.mode is not Mode.MANAGED:
+            # While destroying, providers may need it; apply drops it at the end.
+            self.state.put(address, stored if destroying else None)
+            return
+        if address not in self.refresher.existing:
+            self.pool.at(stored.provider)
+        moved = address.instance in self.moved_from
+        reason = (
+            None if destroying or address.deposed else removals.why_orphaned(self, address.instance, moved)
+        )
+        self._add(removals.removal(self, address, self.refresher.existing[address], reason))
+
+    def _fetch_imports(self, scopes: Mapping[InstanceAddress, Scope]) -> Work[dict[InstanceAddress, str]]:
+        fetched = {}
+        for address, scope in scopes.items():
+            wanted = self._imports.get(address)
+            if wanted and self.state.get(ObjectAddress(address)) is None:
+                instance = self.instance(address, scope)
+                remote = yield from imports.fetch(wanted, instance.provider, self.context)
+                self.refresher.keep(ObjectAddress(address), instance.provider_address, remote)
+                fetched[address] = wanted.id
+        return fetched
+
+    def _plan(self, address: InstanceAddress, scope: Scope, import_id: str | None) -> None:
+        instance, at = self.instance(address, scope), ObjectAddress(address)
+        instance.check_before(self.checks)
+        stored = self.state.get(at)
+        if stored and at not in self.refresher.existing:
+            self.pool.at(stored.provider, instance.resource.range)
+        forced = Reason.TAINTED if stored and stored.tainted else self._asked_to_replace(instance)
+        change = changes.managed_change(self, instance, self.refresher.existing.get(at), forced)
+        self.values[address] = change.after
+        instance.check_after(self.checks, change.after)
+        self._add(replace(change, import_id=import_id) if import_id else change)
+        if stored and change.action is Action.NO_OP:
+            self.state.put(at, self.placed(instance, stored))
+
+    def _asked_to_replace(self, instance: ResourceInstance) -> Reason | None:
+        if instance.address in self.options.replace:
+            return Reason.REQUESTED
+        for expression in instance.resource.lifecycle.replace_triggered_by:
+            trigger = triggers.read_trigger(expression, instance.scope.namespace.module)
+            watched = self._by_block.get((instance.address.module, trigger.resource), {})
+            if triggers.fires(trigger, instance.scope, watched, expression):
+                return Reason.TRIGGERED
+        return None
+
+    def _plan_reads(self, scopes: Mapping[InstanceAddress, Scope]) -> Work[None]:
+        due: dict[InstanceAddress, tuple[ResourceInstance, Configured]] = {}
+        self._each(scopes, lambda address: self._plan_read(self.instance(address, scopes[address]), due))
+        answers = yield [changes.read_call(self, *read) for read in due.values()]
+        outcomes = dict(zip(due, answers, strict=True))
+        self._each(due, lambda address: self._finish_read(*due[address], outcomes[address]))
+
+    def _plan_read(
+        self, instance: ResourceInstance, due: dict[InstanceAddress, tuple[ResourceInstance, Configured]]
+    ) -> None:
+        instance.check_before(self.checks)
+        configured, sources = changes.configure_traced(self, instance)
+        if configured.bare.wholly_known and not self.must_wait(instance):
+            due[instance.address] = (instance, configured)
+        elif self.options.mode is PlanMode.NORMAL:
+            reason = Reason.DEPENDENCY_PENDING if configured.bare.wholly_known else Reason.CONFIG_UNKNOWN
+            change = replace(changes.deferred_read(instance, configured, reason), unknown_sources=sources)
+            self.values[instance.address] = change.after
+            self.state.put(change.object, None)
+            instance.check_after(self.checks, change.after)
+            self._add(change)
+
+    def _finish_read(
+        self, instance: ResourceInstance, configured: Configured, outcome: Value | DiagnosticError
+    ) -> None:
+        again = changes.deferred_read(instance, configured, Reason.CHECK_NESTED)
+        try:
+            value = changes.finish_read(self, self.state, instance, configured, outcome)
+            instance.check_after(self.checks, value)
+        except DiagnosticError as failure:
+            if instance.resource.check is None:
+                raise
+            self.found.add(*failure.as_warnings())
+            value = self.values[instance.address] = again.after
+        if self.options.mode is PlanMode.NORMAL:
+            self._add(
+                again
+                if instance.resource.check
+                else replace(again, action=Action.NO_OP, before=value, after=value, reason=None)
+            )
