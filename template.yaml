@@ -115,6 +115,10 @@ Resources:
             Status: Enabled
             ExpirationInDays: 400
             NoncurrentVersionExpiration: {NoncurrentDays: 1}
+          - Id: state-history
+            Prefix: state/
+            Status: Enabled
+            NoncurrentVersionExpiration: {NoncurrentDays: 365}
           - Id: leftovers
             Status: Enabled
             ExpiredObjectDeleteMarker: true
@@ -383,7 +387,7 @@ Resources:
                 Action: [s3:GetObject, s3:PutObject, s3:DeleteObject]
                 Resource: !Sub ${Bucket.Arn}/state/*
               - Effect: Allow
-                Action: [dynamodb:GetItem, dynamodb:PutItem, dynamodb:UpdateItem, dynamodb:DeleteItem]
+                Action: [dynamodb:GetItem, dynamodb:PutItem, dynamodb:DeleteItem]
                 Resource: !GetAtt Locks.Arn
               - Effect: Allow
                 Action: [dynamodb:GetItem, dynamodb:Query]

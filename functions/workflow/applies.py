@@ -44,8 +44,6 @@ _FIRST_LOOK = timedelta(days=7)
 # Longer than an invocation and a planned wait together.
 _ABANDONED = timedelta(minutes=25)
 _MAX_PLANNED_WAIT = 300
-# How long after a planned wait the lock still waits for its owner.
-_RESUME_GRACE = 60
 # A record holds 400 KB, and may have two attempts.
 _MAX_QUESTION_TEXT = 30_000
 
@@ -242,7 +240,7 @@ class StackApply:
             return self._drop(applying, "The state has changed since.")
         if result.outcome is Outcome.SUSPENDED:
             seconds = min(result.resume_after, _MAX_PLANNED_WAIT)
-            held.lock.suspend(seconds + _RESUME_GRACE)
+            held.lock.suspend(seconds)
             held.suspended = True
             return self._message.resume_in(seconds)
         held.lock.check()

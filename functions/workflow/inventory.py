@@ -20,7 +20,7 @@ from functions.workflow.source import Source
 MAX_STACKS = 500
 # Erring towards a match only costs a plan.
 _FILE_FUNCTION = re.compile(rb"\b(?:file[a-z0-9]*|templatefile)\s*(?:\(|/[*/]|#)")
-_LOCAL_SOURCE = re.compile(rb"""source["']?\s*[=:]\s*["']?(\.\.?/[^"'\s]*)""")
+_LOCAL_SOURCE = re.compile(rb"""(?m)^[^#/\n]*source["']?[ \t]*[=:][ \t]*["']?(\.\.?/[^"'\s]*)""")
 
 
 class Touch(Enum):

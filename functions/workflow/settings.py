@@ -12,6 +12,7 @@ from pydantic import (
     ConfigDict,
     Field,
     ValidationError,
+    field_validator,
     model_validator,
 )
 from pydantic_core import ErrorDetails
@@ -59,6 +60,14 @@ Approvals = Annotated[int, Field(ge=0, le=100)]
 
 class _Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _has_a_value(cls, value: object) -> object:
+        # A `name:` left blank would quietly give the stack another state.
+        if value is None:
+            raise ValueError("has no value. Give it one, or remove the line")
+        return value
 
 
 class StackSettings(_Strict):

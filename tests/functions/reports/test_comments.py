@@ -1,0 +1,150 @@
+from html.parser import HTMLParser
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+from functions.reports import comments, issues
+from functions.reports.model import Item, Problem, StackReport
+
+LIMIT = 65_536
+PIECES = [
+    *(
+        "`",
+        "``",
+        "```",
+        "`" * 300,
+        "~~~",
+        "\n",
+        "\r",
+        "\n\n",
+        "|",
+        "\\",
+        " ",
+        "{}",
+        "{0.x}",
+        "\u2028",
+        "\u202e",
+    ),
+    *(
+        "@writer",
+        "#1",
+        "<img src=x>",
+        "</details>",
+        "</code>",
+        "<!--",
+        "[x](http://127.0.0.1/)",
+        "# ",
+        "**",
+        "&#64;writer",
+    ),
+]
+HOSTILE = st.lists(st.sampled_from(PIECES), max_size=6).map(lambda parts: "".join(parts) + "EVIL @writer")
+OUR_TAGS = {
+    *("h3", "p", "strong", "code", "pre", "blockquote", "ul", "li", "details", "summary", "b", "sub", "br"),
+    *("table", "thead", "tbody", "tr", "th", "td"),
+}
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.prose, self._depth = [], "", 0
+        self.feed(html)
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.append(tag)
+        self._depth += tag == "code"
+
+    def handle_endtag(self, tag):
+        self._depth -= tag == "code"
+
+    def handle_data(self, data):
+        self.prose += "" if self._depth else data
+
+
+def hostile_reports(text):
+    item = Item(address=text, label="replace", remark="forced by {}", names=(text,))
+    problem = Problem(summary=text, text=text, file=text, line=1)
+    fields = {"counts": {"replace": 1}, "dangers": (item,), "diff": text, "drift": text, "items": (item,)}
+    return [
+        StackReport(stack=text, kind="held", location=text, warnings=(problem,), **fields),
+        StackReport(stack=text, kind="error", problems=(problem,)),
+    ]
+
+
+def everything_about(text):
+    reports = hostile_reports(text)
+    drift = issues.drift_issue(reports[0], text, LIMIT)[1]
+    return [
+        comments.plan_comment(reports, [], "a" * 40, text, "b" * 40, LIMIT),
+        comments.apply_summary(comments.APPLY_MARKER, reports, LIMIT),
+        comments.not_planned_comment(comments.conflict_reason(text, [text])),
+        issues.failed_check_issue(text, reports[1].problems, drift)[1],
+    ]
+
+
+@settings(max_examples=150, derandomize=True, deadline=None, database=None)
+@given(HOSTILE)
+def test_untrusted_text_stays_inside_code(text):
+    for body in everything_about(text):
+        page = Page(MarkdownIt().enable("table").render(body))
+        assert set(page.tags) <= OUR_TAGS
+        assert "EVIL" not in page.prose and "@" not in page.prose
+    assert "@writer" not in issues.held_title(text)
+
+
+def test_gitea_shows_untrusted_text_as_code_and_notifies_nobody(gitea):
+    repository = gitea.new_repository()
+
+    def posted(body):
+        number = repository.api("POST", "/issues", {"title": "Plan", "body": body})["number"]
+        request = {"Text": body, "Mode": "comment", "Context": repository.full_name}
+        return number, Page(gitea.request("POST", "/markdown", request).text)
+
+    for body in everything_about("` @writer\n```\n@writer </code></details> | @writer <img src=x> EVIL"):
+        page = posted(body)[1]
+        assert "EVIL" not in page.prose and "@" not in page.prose and not {"a", "img"} & set(page.tags)
+    control = posted("Hello @writer")[0]
+    mentioning = repository.api("GET", "/issues?mentioned_by=writer")
+    assert [issue["number"] for issue in mentioning] == [control]
+
+
+def big(name, destroys, lines):
+    dangers = tuple(Item(address=f"aws_sqs_queue.{name}[{n}]", label="destroy") for n in range(destroys))
+    counts = {"add": 1, "destroy": destroys} if destroys else {"add": 1}
+    return StackReport(
+        stack=name,
+        kind="planned",
+        counts=counts,
+        dangers=dangers,
+        diff="+ a line of a diff\n" * lines,
+        location="s3://b/k",
+    )
+
+
+@pytest.mark.parametrize(
+    ("stacks", "destroys", "lines"),
+    [(1, 0, 10_000), (1, 20_000, 10_000), (3, 200, 2000), (40, 1, 200), (500, 1, 50)],
+)
+def test_any_size_fits_with_the_counts_first(stacks, destroys, lines):
+    reports = [big(f"s{n}", destroys, lines) for n in range(stacks)]
+    body = comments.plan_comment(reports, ["A note."] * 500, "a" * 40, "main", "b" * 40, LIMIT)
+    assert LIMIT * 0.8 < len(body) <= LIMIT
+    assert body.split("\n")[1].startswith(f"### Plan: {stacks} to add")
+    listed = body.count("**destroy**")
+    assert listed == stacks * destroys or (
+        listed > 1000 and f"and {stacks * destroys - listed:,} more" in body
+    )
+    assert body.count("<details") == body.count("</details>") and body.count("```") % 2 == 0
+    held = [report.model_copy(update={"kind": "held", "items": report.dangers}) for report in reports]
+    assert len(comments.apply_summary(comments.APPLY_MARKER, held, LIMIT)) <= LIMIT
+    drift = issues.drift_issue(reports[0].model_copy(update={"drift": reports[0].diff}), "main", LIMIT)[1]
+    assert len(issues.failed_check_issue("s0", [Problem(summary="x" * 9000)] * 9, drift)[1]) <= LIMIT
+
+
+def test_a_small_stack_is_shown_whole_beside_a_huge_one():
+    small = StackReport(stack="small", kind="planned", counts={"add": 1}, diff="+ line\n" * 500 + "+ the end")
+    body = comments.plan_comment([big("huge", 0, 10_000), small], [], "a" * 40, "main", "b" * 40, LIMIT)
+    assert "+ the end" in body and body.count("This is not all of it") == 1

@@ -1,0 +1,112 @@
+"""What the planner refuses, and what a review covers."""
+
+import dataclasses
+import os
+import uuid
+
+import pytest
+
+from engine.diagnostics import DiagnosticError
+from functions.stores.cloud import AwsCloud
+from functions.stores.models import Stack
+from functions.workflow.evaluation import open_stack, plan_stack
+from functions.workflow.review import review_of, unreviewed
+from functions.workflow.source import Source
+from tests.support.runner import BUCKET, LOCKS, ROLE, data, source, storage
+
+
+@pytest.fixture
+def plan(ministack, monkeypatch):
+    ministack.activate(monkeypatch)
+    storage(ministack)
+    cloud = AwsCloud(BUCKET, LOCKS, ROLE.format("plan"), None, os.environ)
+    repository = f"acme/{uuid.uuid4().hex}"
+
+    def make(files, **settings):
+        stack = Stack(name="app", path="app", branch="main", **settings)
+        seen = Source.unpack(source(files).pack()).files("app")
+        return plan_stack(cloud, repository, open_stack(cloud, repository, stack, seen, write=False))
+
+    return make
+
+
+def reading(path):
+    return f'resource "terraform_data" "a" {{ input = file("{path}") }}\n'
+
+
+def test_nothing_outside_the_repository_can_be_read(plan, tmp_path):
+    outside = tmp_path / "outside.tf"
+    outside.write_text('secret = "hunter2"\n')
+    climbing = "../" * 20 + str(outside).lstrip("/")
+    attempts = [
+        ({"app/main.tf": reading(outside)}, {}),
+        ({"app/main.tf": reading(climbing)}, {}),
+        ({"app/main.tf": reading("link"), "app/link": ("link", str(outside))}, {}),
+        ({"app/main.tf": reading("link"), "app/link": ("link", climbing)}, {}),
+        ({"app/main.tf": ("link", str(outside))}, {}),
+        ({"app/main.tf": f'module "m" {{ source = "{climbing.rpartition("/")[0]}" }}'}, {}),
+        ({"app/main.tf": 'variable "secret" {}'}, {"var_files": (str(outside),)}),
+    ]
+    for files, settings in attempts:
+        with pytest.raises(DiagnosticError, match="outside the repository") as refusal:
+            plan(files, **settings)
+        assert "hunter2" not in str(refusal.value)
+    inside = plan({"app/main.tf": reading("link"), "app/link": ("link", "../shared/a"), "shared/a": "text"})
+    assert inside.changes[0].after.raw["input"].raw == "text"
+
+
+def backend(kind, *lines):
+    return {"app/main.tf": "\n".join(["terraform {", f'backend "{kind}" {{', *lines, "}", "}"])}
+
+
+S3 = ('bucket = "theirs"', 'key = "k"', "use_lockfile = true")
+REFUSALS = {
+    "The local backend is not supported": backend("local"),
+    "The cloud backend is not supported": {"app/main.tf": "terraform {\n cloud {}\n}\n"},
+    "The backend has no lock": backend("s3", *S3[:2]),
+    "runner's own storage": backend("s3", f'bucket = "{BUCKET}"', *S3[1:]),
+    "endpoints.*cannot be set in the runner": backend("s3", *S3, 'endpoints = { s3 = "http://127.0.0.1:9" }'),
+    "profile.*cannot be set in the runner": backend("s3", *S3, 'profile = "x"'),
+    "Remote modules are not supported": {"app/main.tf": 'module "m" { source = "acme/vpc/aws" }'},
+    "Provisioners are not supported": {
+        "app/main.tf": 'module "m" { source = "./m" }',
+        "app/m/main.tf": data("a", 1, 'provisioner "local-exec" { command = "true" }'),
+    },
+}
+
+
+@pytest.mark.parametrize("reason", REFUSALS)
+def test_a_refusal_gives_the_reason_and_the_place(plan, reason):
+    with pytest.raises(DiagnosticError, match=reason) as refusal:
+        plan(REFUSALS[reason])
+    assert refusal.value.diagnostics[0].range.file.name.endswith("main.tf")
+
+
+@pytest.mark.parametrize(
+    ("path", "workspace"),
+    [("terraform.tfstate", "default"), ("terraform.tfstate.d/blue/terraform.tfstate", "blue")],
+)
+def test_a_committed_state_is_not_ignored(plan, path, workspace):
+    with pytest.raises(DiagnosticError, match=f"app/{workspace}.tfstate.*Copy app/{path} there"):
+        plan({"app/main.tf": data("a", 1), f"app/{path}": "{}"}, workspace=workspace)
+
+
+def test_a_review_covers_provisioners_and_the_states_place(plan):
+    made = plan({"app/main.tf": data("a", 1)})
+    reviewed = [review_of(made, b"key")]
+    assert unreviewed(review_of(plan({"app/main.tf": "# Same\n" + data("a", 1)}), b"key"), reviewed) == []
+
+    changes = [dataclasses.replace(made.changes[0], provisioners=(("local-exec", "digest"),))]
+    for other, remark in [
+        (dataclasses.replace(made, changes=changes), "in the provisioners"),
+        (dataclasses.replace(made, state_location="s3://other/key"), "in the state's location"),
+    ]:
+        assert [item.remark for item in unreviewed(review_of(other, b"key"), reviewed)] == [remark]
+
+
+def test_a_reviews_hashes_depend_on_the_key(plan):
+    made = plan({"app/main.tf": data("a", 1)})
+    one, other = (
+        set(review_of(made, key).changes["terraform_data.a"].values()) for key in (b"one", b"other")
+    )
+    assert not one & other

@@ -1,0 +1,72 @@
+import pytest
+
+from engine.diagnostics import DiagnosticError
+from functions.workflow.inventory import Inventory, Touch
+from functions.workflow.settings import parse_settings
+from tests.support.runner import source
+
+FILES = {
+    "envs/dev/main.tf": 'module "net" { source = "../../modules/net" }\n# module "x" { source = "../prod" }',
+    "envs/prod/main.tf.json": '{"module": {"db": {"source": "../../modules/db"}}}',
+    "envs/prod/common.tf": ("link", "../../shared/common.txt"),
+    "modules/net/main.tf": 'module "leaf" { source = "./leaf" }',
+    "modules/net/leaf/main.tf": "",
+    "modules/db/main.tf.yaml": "locals: {a: 1}",
+    "reader/main.tf": 'locals { a = templatefile("../shared/t", {}) }',
+    "shared/common.txt": "",
+    "vars/dev.tfvars": "",
+    ".terraform/modules/x/main.tf": "",
+}
+
+
+def stacks(files=FILES, settings="", branch="main"):
+    return Inventory(source(files)).stacks(parse_settings(settings.encode(), "main"), branch)
+
+
+def test_without_settings_the_root_modules_are_the_stacks():
+    assert list(stacks()) == ["envs/dev", "envs/prod", "reader"]
+    assert list(stacks({"main.tf": 'module "m" { source = "./m" }', "m/main.tf": ""})) == ["."]
+
+
+def test_a_typo_does_not_turn_modules_into_stacks():
+    assert list(stacks({**FILES, "envs/dev/broken.tf": "resource {{"})) == ["envs/dev", "envs/prod", "reader"]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "found"),
+    [("envs/*", ["envs/dev", "envs/prod"]), ("*", ["reader"]), ("**/p*", ["envs/prod"]), ("modules/*", [])],
+)
+def test_a_glob_matches_root_modules(pattern, found):
+    assert list(stacks(settings=f"stacks: [{{path: '{pattern}'}}]")) == found
+
+
+def test_an_entry_for_one_folder_outranks_a_glob():
+    settings = "stacks: [{path: 'envs/*'}, {path: envs/prod, required_approvals: 2, branch: live}]"
+    assert list(stacks(settings=settings)) == ["envs/dev"]
+    assert stacks(settings=settings, branch="live")["envs/prod"].required_approvals == 2
+
+
+def test_two_stacks_cannot_share_a_state():
+    with pytest.raises(DiagnosticError, match=r"mergeform\.yaml:3: Duplicate stack"):
+        stacks(settings="stacks:\n- {path: envs/dev, name: x}\n- {path: envs/prod, name: x, branch: live}")
+
+
+@pytest.mark.parametrize(
+    ("change", "touched"),
+    [
+        ({"envs/dev/README.md": "new"}, ["envs/dev"]),
+        ({"modules/net/leaf/main.tf": "# new"}, ["envs/dev"]),
+        ({"modules/net/leaf/main.tf": None}, ["envs/dev"]),
+        ({"modules/db/more.tf": ""}, ["envs/prod"]),
+        ({"shared/common.txt": "# through a link"}, ["envs/prod"]),
+        ({"vars/dev.tfvars": "a = 1"}, ["envs/dev"]),
+        ({"modules/net/README.md": "new"}, []),
+    ],
+)
+def test_a_change_touches_the_stacks_that_use_it(change, touched):
+    before = Inventory(source(FILES))
+    after = Inventory(source({path: text for path, text in (FILES | change).items() if text is not None}))
+    found = stacks(settings="stacks: [{path: '**'}, {path: envs/dev, var_files: [../../vars/dev.tfvars]}]")
+    verdicts = {key: after.touch(stack, before) for key, stack in found.items()}
+    assert verdicts.pop("reader") is Touch.MAYBE
+    assert verdicts == {key: Touch.YES if key in touched else Touch.NO for key in verdicts}

@@ -1,0 +1,236 @@
+"""The runner's steps in this process, with the real engine and real stores, so that tests can interleave them.
+
+`Execution` does what infra/state_machine.yaml does, except that it does not sleep through a wait.
+tests/e2e runs the state machine itself.
+"""
+
+import dataclasses
+import functools
+import hashlib
+import json
+import os
+import uuid
+from collections import deque
+
+from functions.forges.base import Entry
+from functions.forges.git import open_repository
+from functions.reports.comments import APPLY_MARKER, PLAN_CONTEXT, PLAN_MARKER, apply_context
+from functions.stores.bucket import Bucket
+from functions.stores.cloud import AwsCloud
+from functions.stores.table import Table
+from functions.workflow.branches import BranchRun
+from functions.workflow.drift import ScheduledRun
+from functions.workflow.evaluation import evaluate
+from functions.workflow.messages import Message, Trigger
+from functions.workflow.ports import Services
+from functions.workflow.pull_requests import PullRequestRun
+from functions.workflow.source import Source
+from providers.backends.s3 import Timing
+
+BUCKET, RECORDS, LOCKS = "runner-bucket", "runner-records", "runner-locks"
+ROLE = "arn:aws:iam::000000000000:role/{}"
+_RUNS = {"pull_request": PullRequestRun, "branch": BranchRun, "drift": ScheduledRun, "sweep": ScheduledRun}
+
+
+def create_table(dynamodb, name, *keys):
+    dynamodb.create_table(
+        TableName=name,
+        BillingMode="PAY_PER_REQUEST",
+        AttributeDefinitions=[{"AttributeName": key, "AttributeType": "S"} for key in keys],
+        KeySchema=[{"AttributeName": k, "KeyType": t} for k, t in zip(keys, ("HASH", "RANGE"), strict=False)],
+    )
+
+
+def storage(aws):
+    """The bucket and tables that the template declares. Another test may have reset the emulator."""
+    s3, dynamodb = _clients(aws)
+    if RECORDS not in dynamodb.list_tables()["TableNames"]:
+        s3.create_bucket(Bucket=BUCKET)
+        create_table(dynamodb, RECORDS, "scope", "name")
+        create_table(dynamodb, LOCKS, "LockID")
+    return Bucket(s3, BUCKET), Table(dynamodb, RECORDS)
+
+
+@functools.cache
+def _clients(aws):
+    return aws.client("s3"), aws.client("dynamodb")
+
+
+class MemoryTree:
+    """A value of `("link", target)` is a symbolic link."""
+
+    def __init__(self, files):
+        self._contents = {
+            path: (text[1] if type(text) is tuple else text).encode() for path, text in files.items()
+        }
+        self.entries = {
+            path: Entry(
+                "symlink" if type(files[path]) is tuple else "file", hashlib.sha1(data).hexdigest(), len(data)
+            )
+            for path, data in self._contents.items()
+        }
+
+    def read(self, path):
+        return self._contents[path]
+
+
+def source(files):
+    return Source(MemoryTree(files))
+
+
+class Execution:
+    def __init__(self, runner, trigger):
+        self.runner = runner
+        self.message = Message(run=uuid.uuid4().hex, trigger=trigger)
+        self.planner = evaluate
+        self.items = deque()
+        self.waits = []
+
+    @property
+    def next(self):
+        return self.items[0] if self.items else self.message
+
+    @property
+    def ended(self):
+        return not self.items and self.message.status in ("done", "failed")
+
+    def step(self, finalise=False, **changed_services):
+        """One invocation. With `finalise`, the one that follows a crash."""
+        services = dataclasses.replace(self.runner.services(), **changed_services)
+        message = self.next.abort() if finalise else self.next
+        if message.step == "work" and message.trigger.kind != "branch" and not message.waits:
+            self.planner(services.blobs, services.cloud, message)
+        answer = _RUNS[message.trigger.kind](services, message).step()
+        answer = Message.model_validate_json(answer.model_dump_json())
+        if answer.status == "wait":
+            self.waits.append(answer.seconds)
+        if not self.items:
+            self.message = answer
+            self.items.extend(
+                Message(run=answer.run, trigger=answer.trigger, step="work", stack=i) for i in answer.stacks
+            )
+        elif answer.status in ("continue", "wait"):
+            self.items[0] = answer
+        else:
+            self.items.popleft()
+        return answer
+
+    def until(self, step):
+        while not self.ended and self.next.step != step:
+            self.step()
+        return self
+
+    def complete(self):
+        for _ in range(200):
+            if self.ended:
+                return self
+            self.step()
+        raise AssertionError(f"The run does not end: {self.next}")
+
+
+class Runner:
+    def __init__(self, host, aws):
+        self.host = host
+        self.aws = aws
+        self.repository = host.repository.lower()
+        self.blobs, self.records = storage(aws)
+        self.started = []
+        self.branches = {}
+        self.timing = Timing()
+        self._forge = host.connect()
+
+    def services(self):
+        cloud = AwsCloud(BUCKET, LOCKS, ROLE.format("plan"), ROLE.format("apply"), os.environ, self.timing)
+        return Services(
+            [self.repository], self.records, self.blobs, self, cloud, lambda _: self._forge, open_repository
+        )
+
+    def start(self, trigger, cause):
+        self.started.append(trigger)
+
+    def execution(self, kind, **fields):
+        return Execution(self, Trigger(kind=kind, repository=self.repository, **fields))
+
+    def planning(self, number):
+        return self.execution("pull_request", number=number)
+
+    def applying(self, branch="main", retry=False):
+        return self.execution("branch", branch=branch, retry=retry)
+
+    def open(self, files, base="main"):
+        branch = f"change-{uuid.uuid4().hex[:6]}"
+        self.host.push(branch, files)
+        number = self.host.open_pull(branch, base=base)
+        self.branches[number] = branch
+        return number
+
+    def push(self, number, files):
+        return self.host.push(self.branches[number], files)
+
+    def plan(self, number):
+        self.planning(number).complete()
+        return self.comment(number)
+
+    def propose(self, files):
+        number = self.open(files)
+        self.plan(number)
+        return number
+
+    def merge(self, number, style="merge"):
+        self.host.merge(number, style)
+        self.applying().complete()
+        return self.outcome(number)
+
+    def land(self, files):
+        number = self.propose(files)
+        outcome = self.merge(number)
+        assert "### Applied" in outcome, outcome
+        return number
+
+    def run_started(self):
+        while self.started:
+            Execution(self, self.started.pop(0)).complete()
+
+    def _only_comment(self, number, marker):
+        found = [comment.body for comment in self.host.comments(number) if comment.body.startswith(marker)]
+        assert len(found) <= 1
+        return found[0] if found else None
+
+    def comment(self, number):
+        return self._only_comment(number, PLAN_MARKER)
+
+    def outcome(self, number):
+        return self._only_comment(number, APPLY_MARKER)
+
+    def plan_status(self, number):
+        return self.host.statuses(self.host.head(number))[PLAN_CONTEXT]
+
+    def apply_status(self, stack="app", commit=None):
+        return self.host.statuses(commit or self.host.tip("main")).get(apply_context(stack))
+
+    def open_issues(self):
+        return [issue for issue in self.host.issues() if issue.state == "open"]
+
+    def state_key(self, stack="app"):
+        return f"state/{self.repository}/{stack}/default.tfstate"
+
+    def inputs(self, stack="app"):
+        """The input of each terraform_data in the stack's state."""
+        state = json.loads(self.blobs.get(self.state_key(stack)) or '{"resources": []}')
+        return {
+            resource["name"]: (resource["instances"][0]["attributes"]["input"] or {}).get("value")
+            for resource in state["resources"]
+            if resource["type"] == "terraform_data"
+        }
+
+    def is_locked(self, stack="app"):
+        key = {"LockID": {"S": f"{BUCKET}/{self.state_key(stack)}"}}
+        return "Item" in _clients(self.aws)[1].get_item(TableName=LOCKS, Key=key)
+
+
+def data(name, value, more=""):
+    return f'resource "terraform_data" "{name}" {{\n  input = {json.dumps(value)}\n  {more}\n}}\n'
+
+
+def parameter(name, value):
+    return f'resource "aws_ssm_parameter" "p" {{\n  name = "{name}"\n  type = "String"\n  value = "{value}"\n}}\n'
