@@ -1,6 +1,5 @@
 """The value itself, and the ways to make one."""
 
-import json
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
@@ -26,6 +25,7 @@ from engine.values.types import (
 MAX_DEPTH = 128
 # A part that is shared counts each time, as it would when the value is compared or written out.
 MAX_SIZE = 10_000_000
+_GO_ESCAPES = {code: f"\\{name}" for code, name in zip('\a\b\f\n\r\t\v"\\', 'abfnrtv"\\', strict=True)}
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -199,7 +199,7 @@ def _spelling(item: Value) -> str:
     if raw is None or isinstance(raw, Unknown):
         return "~" if raw is None else "?"
     if item.type is STRING:
-        return json.dumps(raw, ensure_ascii=False)
+        return '"' + "".join(map(_escaped, raw)) + '"'
     if item.type is BOOL:
         return "T" if raw else "F"
     if item.type is NUMBER:
@@ -208,3 +208,11 @@ def _spelling(item: Value) -> str:
         return "{" + "".join(f"{_spelling(string(key))}:{_spelling(raw[key])};" for key in raw) + "}"
     inner = "".join(f"{_spelling(child)};" for child in (raw.values() if isinstance(raw, dict) else raw))
     return f"[{inner}]" if isinstance(item.type, ListType | SetType) else f"<{inner}>"
+
+
+def _escaped(character: str) -> str:
+    """As Go's `%q` writes it."""
+    if character in _GO_ESCAPES or character.isprintable():
+        return _GO_ESCAPES.get(character, character)
+    code = ord(character)
+    return f"\\x{code:02x}" if code < 0x80 else f"\\u{code:04x}" if code <= 0xFFFF else f"\\U{code:08x}"

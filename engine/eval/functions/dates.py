@@ -114,7 +114,7 @@ def formatdate(layout: str, time: str) -> str:
 
 @family.plain
 def timeadd(time: str, duration: str) -> str:
-    start = _parse(time, 0)
+    start = _parse(time, 0, strict=True)
     end = _Moment(start.nanoseconds + _duration(duration), start.offset_minutes)
     return "{YYYY}-{MM}-{DD}T{hh}:{mm}:{ss}{Z}".format_map(end.fields())
 

@@ -22,10 +22,10 @@ _CHARACTER_SETS = re.compile(
 
 
 def from_base64(text: str, argument: int = 0) -> bytes:
-    try:
-        return base64.b64decode(text.replace("\r", "").replace("\n", ""), validate=True)
-    except ValueError:
-        raise FunctionError("is not valid Base64", argument, public=True) from None
+    text = text.replace("\r", "").replace("\n", "")
+    if len(text) % 4 or not re.fullmatch(r"[A-Za-z0-9+/]*+={0,2}", text):
+        raise FunctionError("is not valid Base64", argument, public=True)
+    return base64.b64decode(text)
 
 
 def to_base64(data: bytes) -> str:
@@ -73,7 +73,7 @@ def _codec(encoding: str) -> str:
 def textencodebase64(text: str, encoding: str) -> str:
     codec = _codec(encoding)
     if codec == "utf-16":
-        text, codec = text and "\ufeff" + text, "utf-16-be"
+        text, codec = "\ufeff" + text, "utf-16-be"
     try:
         return to_base64(text.encode(codec))
     except UnicodeError:

@@ -1,7 +1,7 @@
 """Functions on numbers. All are exact but `log` and `pow`, which work in 64-bit floating point."""
 
 import math
-from fractions import Fraction
+from functools import reduce
 from string import ascii_lowercase, ascii_uppercase, digits
 
 from engine.eval.functions.base import FunctionError, Parameter
@@ -15,6 +15,16 @@ from engine.values.value import Value, number, unknown
 family = Family()
 
 _DIGITS = digits + ascii_lowercase + ascii_uppercase
+_LN2_HIGH, _LN2_LOW = 6.93147180369123816490e-01, 1.90821492927058770002e-10
+_LOG_TERMS = (
+    6.666666666666735130e-01,
+    3.999999999940941908e-01,
+    2.857142874366239149e-01,
+    2.222219843214978396e-01,
+    1.818357216161805012e-01,
+    1.531383769920937332e-01,
+    1.479819860511658591e-01,
+)
 _NOT_FINITE = "the result is not a finite number"
 
 
@@ -60,10 +70,29 @@ def _from_float(result: float) -> Number:
     return parse_number(repr(result))
 
 
+def _logarithm(amount: float) -> float:
+    """fdlibm's approximation, as in Go. C's differs in the last bit, which `ceil(log(...))` makes a whole step."""
+    if amount <= 0:
+        raise ValueError
+    mantissa, exponent = math.frexp(amount)
+    if mantissa < math.sqrt(0.5):
+        mantissa, exponent = mantissa * 2, exponent - 1
+    excess = mantissa - 1
+    ratio = excess / (2 + excess)
+    square = ratio * ratio
+    odd, even = (
+        reduce(lambda total, term: term + square * square * total, reversed(_LOG_TERMS[first::2]))
+        for first in (0, 1)
+    )
+    half_square = 0.5 * excess * excess
+    correction = ratio * (half_square + (square * odd + square * square * even)) + exponent * _LN2_LOW
+    return exponent * _LN2_HIGH - ((half_square - correction) - excess)
+
+
 @family.plain
 def log(amount: Number, base: Number) -> Number:
     try:
-        return _from_float(math.log(float(amount)) / math.log(float(base)))
+        return _from_float(_logarithm(float(amount)) / _logarithm(float(base)))
     except (ArithmeticError, ValueError):
         raise FunctionError(_NOT_FINITE, public=True) from None
 
@@ -91,7 +120,8 @@ def pow_(base: Number, exponent: Number) -> Number:
     except (ArithmeticError, ValueError):
         raise FunctionError(_NOT_FINITE, public=True) from None
     # Address arithmetic needs every digit of a large power of two.
-    return rounded(Fraction(result)) if result > 1 and math.frexp(result)[0] == 0.5 else _from_float(result)
+    exact = result.is_integer() and (abs(result) < 2**63 or math.frexp(result)[0] == 0.5)
+    return int(result) if exact else _from_float(result)
 
 
 def _parseint_type(text: Value, _base: Value) -> Type:

@@ -75,8 +75,13 @@ def _scalar(event: Any) -> Value:
             base64.b64decode(text.replace("\n", ""), validate=True)
         except ValueError:
             raise ValueProblem("a !!binary value must be Base64") from None
-    if tag in ("!!str", "!!binary") or event.style in ("'", '"') or (event.style and not tag):
+    if tag in ("!!str", "!!binary") or event.style in ("'", '"'):
         return string(text)
+    # OpenTofu reads even a block scalar for a number or a word, and then turns that back into text.
+    return convert(_resolved(text, tag), STRING if event.style and not tag else DYNAMIC)
+
+
+def _resolved(text: str, tag: str) -> Value:
     if text in _WORDS:
         return _WORDS[text]
     if _NOT_FINITE.fullmatch(text):
@@ -211,4 +216,7 @@ def yamlencode(value: Value) -> Value:
         yaml.DocumentEndEvent(explicit=False),
         yaml.StreamEndEvent(),
     ]
-    return string(yaml.emit(events, Dumper=yaml.CSafeDumper, allow_unicode=True))
+    text = yaml.emit(events, Dumper=yaml.CSafeDumper, allow_unicode=True)
+    # OpenTofu has an older libyaml's rule for the mark that ends a document: only after a lone plain scalar.
+    text = text[:-4] if text.endswith("\n...\n") else text
+    return string(text if isinstance(value.raw, str | tuple | dict) else text + "...\n")
