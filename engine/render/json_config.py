@@ -8,11 +8,12 @@ from engine.addresses import ModulePath, ProviderSource, format_key, format_modu
 from engine.config.module import Module, ProviderName, Repetition, Resource, Variable
 from engine.config.tree import Config
 from engine.diagnostics import DiagnosticError
-from engine.eval.expressions import evaluate_constant
-from engine.eval.layout import Layout, layout_of
+from engine.eval.decode import body_sources, decode
+from engine.eval.expressions import PlainScope, evaluate_constant
+from engine.eval.layout import Child, Layout, layout_of
 from engine.plan.model import Plan
 from engine.render.json_state import Json, known_data, without_empty
-from engine.schema import Nesting
+from engine.schema import Block, Nesting
 from engine.syntax.body import Expression, Traversal
 from engine.syntax.static import traversals
 from engine.values.types import DYNAMIC, type_to_json
@@ -49,6 +50,15 @@ def _expression(expression: Expression) -> Json:
     return {}
 
 
+def _blocks_as_attribute(children: list[Child], block: Block) -> Json:
+    sources = (source for child in children for source in body_sources(child.body, block).values())
+    if references := [text for it in sources for item in it.traversals for text in _references(item)]:
+        return {"references": references}
+    with suppress(DiagnosticError):
+        return {"constant_value": [known_data(decode(it.body, block, PlainScope({}, {}))) for it in children]}
+    return {}
+
+
 def _expressions(layout: Layout) -> Json:
     """Terraform's format has no place for dynamic blocks."""
     data: Json = {name: _expression(argument.expression) for name, argument in layout.arguments.items()}
@@ -57,7 +67,9 @@ def _expressions(layout: Layout) -> Json:
         if not static:
             continue
         nesting = layout.nested[name].nesting if name in layout.nested else Nesting.LIST
-        if nesting is Nesting.MAP:
+        if layout.block and name in layout.block.attributes:
+            data[name] = _blocks_as_attribute(static, layout.nested[name].block)
+        elif nesting is Nesting.MAP:
             data[name] = {str(child.label): _expressions(child.layout) for child in static}
         elif nesting in (Nesting.SINGLE, Nesting.GROUP):
             data[name] = _expressions(static[0].layout)
@@ -69,7 +81,7 @@ def _expressions(layout: Layout) -> Json:
 def _meta_arguments(repetition: Repetition | None, depends_on: Iterable[Traversal]) -> Json:
     data = without_empty({"depends_on": [_spelt(item, len(item.steps)) for item in depends_on]})
     if repetition and repetition.kind != "enabled":
-        data[f"{repetition.kind}_expression"] = _expression(repetition.expression)
+        data |= without_empty({f"{repetition.kind}_expression": _expression(repetition.expression)})
     return data
 
 

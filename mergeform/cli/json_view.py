@@ -75,10 +75,10 @@ class JsonView:
         if event.activity is Activity.PROVISION:
             family, known = "provision", event.phase is not None
             hook |= {"provisioner": event.subject} | ({"output": event.output} if event.output else {})
-        elif event.activity is Activity.REFRESH:
+        elif event.activity in (Activity.REFRESH, Activity.IMPORT):
             family, known = "refresh", event.phase in (Phase.STARTED, Phase.FINISHED)
         else:
-            family, known = "apply", event.activity not in (Activity.IMPORT, Activity.FORGET)
+            family, known = "apply", event.activity is not Activity.FORGET
             hook["action"] = event.activity.value
             hook |= {} if event.phase is Phase.STARTED else {"elapsed_seconds": event.elapsed}
         deleted = (event.activity, event.phase) == (Activity.DELETE, Phase.FINISHED)

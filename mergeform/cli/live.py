@@ -48,7 +48,7 @@ def live_display(out: Stream) -> Iterator[Callable[[Progress], None]]:
 
     def draw() -> None:
         nonlocal idle
-        running = tracker.running()
+        running = list({event.address: event for event in tracker.running()}.values())
         # Drawing nothing over nothing would still wipe out a provider's prompt.
         if idle and not running and not finished:
             return

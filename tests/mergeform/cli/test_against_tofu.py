@@ -237,3 +237,56 @@ def test_the_machine_readable_ui(both, tofu, tmp_path):
     ours, theirs = (shutil.copytree(both.cli.folder, tmp_path / name) for name in ("ours", "theirs"))
     expected = tofu.run(theirs, "apply", "-json", "-auto-approve").stdout
     assert comparable(Cli(ours).apply("-json").messages) == comparable(map(json.loads, expected.splitlines()))
+
+
+AWS = """
+provider "aws" {
+  region = "us-east-1"
+  default_tags {
+    tags = { team = "x" }
+  }
+}
+provider "aws" {
+  alias  = "west"
+  region = "us-west-2"
+}
+data "aws_caller_identity" "me" {}
+resource "aws_vpc" "main" {
+  count      = 1
+  cidr_block = "10.0.0.0/16"
+}
+resource "aws_security_group" "open" {
+  vpc_id = aws_vpc.main[0].id
+  ingress {
+    from_port   = 22
+    to_port     = 22
+    protocol    = "tcp"
+    cidr_blocks = ["0.0.0.0/0"]
+  }
+  timeouts { delete = "1m" }
+}
+resource "aws_ssm_parameter" "key" {
+  provider = aws.west
+  name     = "key-${data.aws_caller_identity.me.account_id}"
+  type     = "SecureString"
+  value    = "hunter2"
+}
+"""
+
+
+@pytest.mark.full
+def test_plan_json_with_the_aws_provider(cli, tofu, moto):
+    cli.write(AWS)
+    tofu.run(cli.folder, "init")
+    tofu.run(cli.folder, "plan", "-out=theirs", env=moto.env)
+    assert "hunter2" not in cli("plan", "-out=ours", env=moto.env).out
+    ours = cli("show", "-json", "ours").json
+    theirs = json.loads(tofu.run(cli.folder, "show", "-json", "theirs").stdout)
+    assert ours["configuration"] == theirs["configuration"]
+    for one, other in zip(ours["resource_changes"], theirs["resource_changes"], strict=True):
+        assert one | {"change": None} == other | {"change": None}
+        secrets = (
+            {name for name, flag in it["change"]["after_sensitive"].items() if flag is True}
+            for it in (one, other)
+        )
+        assert next(secrets) == next(secrets)
