@@ -99,15 +99,48 @@ def deploy(aws: LocalAws, gitea: Gitea, repositories: Sequence[Repository]) -> L
         "Forge": "gitea",
         "ForgeUrl": gitea.url,
         "Repositories": ",".join(repository.full_name for repository in repositories),
-        "PlanPolicyArns": _create_policy(aws, "stacks-plan", _PLAN_ACTIONS),
-        "ApplyPolicyArns": _create_policy(aws, "stacks-apply", _APPLY_ACTIONS),
     }
-    outputs = _create_stack(aws, _package(aws), parameters)
+    outputs = create_stack(aws, parameters)
     bot = gitea.add_user("mergeform")
     aws.client("secretsmanager").put_secret_value(
         SecretId=outputs["ForgeSecretArn"], SecretString=json.dumps({"token": bot.token})
     )
     return LocalStack(aws, bot, outputs)
+
+
+def create_stack(aws: LocalAws, parameters: Mapping[str, str]) -> dict[str, str]:
+    """Deploy template.yaml, and return its outputs."""
+    parameters = {
+        "PlanPolicyArns": _create_policy(aws, "stacks-plan", _PLAN_ACTIONS),
+        "ApplyPolicyArns": _create_policy(aws, "stacks-apply", _APPLY_ACTIONS),
+        **parameters,
+    }
+    cloudformation = aws.client("cloudformation")
+    cloudformation.create_stack(
+        StackName=STACK_NAME,
+        TemplateBody=json.dumps(_package(aws)),
+        Parameters=[{"ParameterKey": key, "ParameterValue": value} for key, value in parameters.items()],
+        Capabilities=["CAPABILITY_IAM", "CAPABILITY_AUTO_EXPAND"],
+    )
+
+    def settled() -> Any:
+        [stack] = cloudformation.describe_stacks(StackName=STACK_NAME)["Stacks"]
+        return None if stack["StackStatus"].endswith("_IN_PROGRESS") else stack
+
+    stack = wait_for("the stack to be created", settled)
+    if stack["StackStatus"] != "CREATE_COMPLETE":
+        reasons = [
+            f"{event['LogicalResourceId']}: {event.get('ResourceStatusReason')}"
+            for event in cloudformation.describe_stack_events(StackName=STACK_NAME)["StackEvents"]
+            if event["ResourceStatus"].endswith("_FAILED")
+        ]
+        raise LocalStackError(
+            "\n".join([f"template.yaml did not deploy ({stack['StackStatus']}).", *reasons])
+        )
+    outputs = {output["OutputKey"]: output["OutputValue"] for output in stack["Outputs"]}
+    # The bucket's policy admits only TLS, and the local AWS speaks plain HTTP on loopback.
+    aws.client("s3").delete_bucket_policy(Bucket=outputs["BucketName"])
+    return outputs
 
 
 def _create_policy(aws: LocalAws, name: str, actions: list[str]) -> str:
@@ -138,29 +171,3 @@ def _package(aws: LocalAws) -> dict[str, Any]:
             definition = json.dumps(yaml_parse(project_file(path).read_text()))
             resource["Properties"]["DefinitionUri"] = upload(path, definition.encode())
     return template
-
-
-def _create_stack(aws: LocalAws, template: dict[str, Any], parameters: dict[str, str]) -> dict[str, str]:
-    cloudformation = aws.client("cloudformation")
-    cloudformation.create_stack(
-        StackName=STACK_NAME,
-        TemplateBody=json.dumps(template),
-        Parameters=[{"ParameterKey": key, "ParameterValue": value} for key, value in parameters.items()],
-        Capabilities=["CAPABILITY_IAM", "CAPABILITY_AUTO_EXPAND"],
-    )
-
-    def settled() -> Any:
-        [stack] = cloudformation.describe_stacks(StackName=STACK_NAME)["Stacks"]
-        return None if stack["StackStatus"].endswith("_IN_PROGRESS") else stack
-
-    stack = wait_for("the stack to be created", settled)
-    if stack["StackStatus"] != "CREATE_COMPLETE":
-        reasons = [
-            f"{event['LogicalResourceId']}: {event.get('ResourceStatusReason')}"
-            for event in cloudformation.describe_stack_events(StackName=STACK_NAME)["StackEvents"]
-            if event["ResourceStatus"].endswith("_FAILED")
-        ]
-        raise LocalStackError(
-            "\n".join([f"template.yaml did not deploy ({stack['StackStatus']}).", *reasons])
-        )
-    return {output["OutputKey"]: output["OutputValue"] for output in stack["Outputs"]}
