@@ -1,8 +1,9 @@
-"""Equality as the language's `==` sees it: the answer may be unknown."""
+"""Equality and order as the language's operators see them: the answer may be unknown."""
 
 from engine.values.convert import has_known_length
+from engine.values.numbers import Number
 from engine.values.paths import children
-from engine.values.types import BOOL, STRING, CollectionType, SetType, conforms, has_dynamic
+from engine.values.types import BOOL, NUMBER, STRING, CollectionType, SetType, conforms, has_dynamic
 from engine.values.value import FALSE, TRUE, Unknown, Value, boolean
 
 UNDECIDED = Value(BOOL, Unknown(not_null=True))
@@ -32,6 +33,29 @@ def equals(a: Value, b: Value) -> Value:
     return TRUE
 
 
+def bounds(amount: Value) -> tuple[Number | None, Number | None]:
+    """The least and the most that a number can be, where anything is known of that."""
+    return (amount.raw, amount.raw) if amount.is_known else (amount.raw.least, amount.raw.most)
+
+
+def less(a: Value, b: Value) -> Value:
+    """For numbers that are not null. The bounds of an unknown may settle it."""
+    if a.is_known and b.is_known:
+        return boolean(a.raw < b.raw)
+    (a_least, a_most), (b_least, b_most) = bounds(a), bounds(b)
+    if a_most is not None and b_least is not None and a_most < b_least:
+        return TRUE
+    return FALSE if a_least is not None and b_most is not None and a_least > b_most else UNDECIDED
+
+
+def order(symbol: str, a: Value, b: Value) -> Value:
+    """`symbol` is `<`, `<=`, `>` or `>=`."""
+    strictly = less(a, b) if symbol[0] == "<" else less(b, a)
+    if not symbol.endswith("=") or strictly.raw is True:
+        return strictly
+    return equals(a, b) if strictly.is_known else UNDECIDED
+
+
 def _rules_out(unknown: Value, known: Value) -> bool:
     """Whether what is known about `unknown` shows that it cannot turn out to be `known`."""
     facts: Unknown = unknown.raw
@@ -41,6 +65,8 @@ def _rules_out(unknown: Value, known: Value) -> bool:
         return True
     if unknown.type is STRING:
         return not known.raw.startswith(facts.prefix)
+    if unknown.type is NUMBER:
+        return less(unknown, known).raw is True or less(known, unknown).raw is True
     if isinstance(unknown.type, CollectionType) and has_known_length(known):
         too_long = facts.max_length is not None and len(known.raw) > facts.max_length
         return too_long or len(known.raw) < facts.min_length

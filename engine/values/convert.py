@@ -21,7 +21,7 @@ from engine.values.types import (
     without_optional,
 )
 from engine.values.unification import mismatch
-from engine.values.value import Unknown, Value, boolean, object_of, set_of, tuple_of
+from engine.values.value import Unknown, Value, boolean, object_of, set_of, tuple_of, unknown
 
 _BOOLS = {"true": True, "1": True, "false": False, "0": False}
 
@@ -190,4 +190,4 @@ def _convert_unknown(value: Value, target: Type) -> Value:
             low = high = len(source.elements if isinstance(source, TupleType) else source.attributes)
         if isinstance(target, SetType):
             low = min(low, 1)
-    return Value(target, Unknown(facts.not_null, min_length=low, max_length=high), value.marks)
+    return unknown(target, Unknown(facts.not_null, min_length=low, max_length=high)).marked(value.marks)

@@ -23,6 +23,8 @@ from engine.values.types import (
 )
 
 MAX_DEPTH = 128
+# A provider may claim any length for an unknown list.
+_LONGEST_SPELT_OUT = 100_000
 # A part that is shared counts each time, as it would when the value is compared or written out.
 MAX_SIZE = 10_000_000
 _GO_ESCAPES = {code: f"\\{name}" for code, name in zip('\a\b\f\n\r\t\v"\\', 'abfnrtv"\\', strict=True)}
@@ -50,6 +52,9 @@ class Unknown:
     prefix: str = ""
     min_length: int = 0
     max_length: int | None = None
+    # Of a number, both inclusive.
+    least: Number | None = None
+    most: Number | None = None
 
 
 UNKNOWN = Unknown()
@@ -152,6 +157,18 @@ def null(type_: Type) -> Value:
 
 
 def unknown(type_: Type, facts: Unknown = UNKNOWN) -> Value:
+    """Facts that leave only one number, or only one length of list, make that much known."""
+    if facts.not_null and type_ is NUMBER and facts.least is not None and facts.least == facts.most:
+        return number(facts.least)
+    if (
+        facts.not_null
+        and facts.min_length == facts.max_length
+        and isinstance(type_, ListType | SetType | MapType)
+    ):
+        if facts.max_length == 0:
+            return Value(type_, {} if isinstance(type_, MapType) else ())
+        if facts.min_length <= {ListType: _LONGEST_SPELT_OUT, SetType: 1, MapType: 0}[type(type_)]:
+            return Value(type_, (Value(type_.element, UNKNOWN),) * facts.min_length)
     return Value(type_, facts)
 
 

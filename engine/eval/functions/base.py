@@ -94,5 +94,5 @@ class Function:
         result_type = self.result if isinstance(self.result, Type) else self.result(*arguments)
         outcome = unknown(result_type) if undecided else self.run(*arguments)
         if self.never_null and type(outcome.raw) is Unknown and outcome.type is not DYNAMIC:
-            return Value(outcome.type, replace(outcome.raw, not_null=True), outcome.marks)
+            return unknown(outcome.type, replace(outcome.raw, not_null=True)).marked(outcome.marks)
         return outcome

@@ -17,7 +17,7 @@ from engine.values.types import (
     TupleType,
     Type,
 )
-from engine.values.value import FALSE, TRUE, Value, null, number, unknown
+from engine.values.value import FALSE, TRUE, Unknown, Value, null, number, unknown
 
 family = Family()
 
@@ -26,20 +26,25 @@ _NOT_ONE = "must be a list, set or tuple with either zero or one elements"
 
 @family.typed(Parameter("value", DYNAMIC, unknown=True, marked=True, untyped=True), result=NUMBER)
 def length(value: Value) -> Value:
-    kind = value.type
-    count: int | None = None
+    least, most = _length_bounds(value)
+    return unknown(NUMBER, Unknown(not_null=True, least=least, most=most)).marked(value.marks)
+
+
+def _length_bounds(value: Value) -> tuple[int | None, int | None]:
+    kind, raw = value.type, value.raw
     if isinstance(kind, TupleType | ObjectType):
         count = len(kind.elements if isinstance(kind, TupleType) else kind.attributes)
-    elif isinstance(kind, CollectionType):
-        if has_known_length(value):
-            count = len(value.raw)
-        elif not value.is_known and value.raw.min_length == value.raw.max_length:
-            count = value.raw.min_length
-    elif kind is STRING:
-        count = len(graphemes(value.raw)) if value.is_known else None
-    elif kind is not DYNAMIC:
+        return count, count
+    if isinstance(kind, CollectionType):
+        if not value.is_known:
+            return raw.min_length, raw.max_length
+        return len(raw) if has_known_length(value) else 1, len(raw)
+    if kind is STRING:
+        count = len(graphemes(raw if value.is_known else raw.prefix))
+        return count, count if value.is_known else None
+    if kind is not DYNAMIC:
         raise FunctionError(f"must be a string or a collection, not {kind}", 0, public=True)
-    return (unknown(NUMBER) if count is None else number(count)).marked(value.marks)
+    return None, None
 
 
 @family.typed(Parameter("list", ListType(BOOL)), result=BOOL)
