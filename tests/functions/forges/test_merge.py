@@ -1,12 +1,13 @@
 """`merged_tree` beside git's own merge."""
 
 import random
-import subprocess
-from collections import Counter
 
 import pytest
 
 from functions.forges.base import MergeConflict
+from functions.forges.merge_lines import merge_lines
+from infra.local.errors import LocalStackError
+from infra.local.git import Checkout
 from tests.support.sampling import is_full
 
 TEXT = "".join(f"setting_{number} = {number}\n" for number in range(12))
@@ -50,14 +51,18 @@ CASES = {
 
 def by_git(origin, ours, theirs):
     """Mode and sha by path, or None on a conflict."""
-    done = subprocess.run(
-        ["git", "merge-tree", "--write-tree", ours, theirs], cwd=origin.folder, capture_output=True
-    )
-    assert done.returncode in (0, 1), done.stderr
-    if done.returncode:
+    work = Checkout(origin.folder / "work", "merger")
+    if not work.folder.exists():
+        origin.git("worktree", "add", "--detach", "work", ours)
+    work.git("reset", "--hard", ours)
+    try:
+        work.git("merge", "--no-commit", theirs)
+    except LocalStackError:
+        # This fails unless the merge stopped at a conflict.
+        work.git("rev-parse", "--verify", "MERGE_HEAD")
         return None
-    rows = map(str.split, origin.git("ls-tree", "-r", done.stdout.decode().strip()).splitlines())
-    return {path: (mode, sha) for mode, _, sha, path in rows}
+    rows = map(str.split, work.git("ls-files", "--stage").splitlines())
+    return {path: (mode, sha) for mode, sha, _, path in rows}
 
 
 def by_us(git, ours, theirs):
@@ -127,19 +132,36 @@ def seeded_case(seed):
     ]
 
 
-def test_seeded_edits_end_as_in_git(origin):
-    count = 3000 if is_full() else 200
-    outcomes = Counter()
-    for ours, git in both_merges(origin, map(seeded_case, range(count))):
-        if ours == git:
-            outcomes["same tree" if git else "both conflict"] += 1
-        else:
-            outcomes["different tree" if ours and git else "only git merges" if git else "only we merge"] += 1
-    print(dict(outcomes))
-    assert outcomes["different tree"] == 0
-    # Where a text can be lined up in two ways, git and we may see different lines touch.
-    assert outcomes["only git merges"] + outcomes["only we merge"] <= count // 100
-    assert min(outcomes["same tree"], outcomes["both conflict"]) > count // 10
+def repetitive_case(seed):
+    """Blocks that differ in one line at most, so that the texts can be lined up in many ways."""
+    rng = random.Random(seed)
+
+    def rule():
+        port = rng.choice([22, 80, 443, rng.randrange(999)])
+        return f'ingress {{\n  port = {port}\n  protocol = "tcp"\n}}\n\n'
+
+    base = [rule() for _ in range(8)]
+    versions = [base, list(base), list(base)]
+    for rules in versions[1:]:
+        for _ in range(rng.randint(1, 3)):
+            index = rng.randrange(len(rules))
+            rules[index : index + rng.randrange(2)] = [rule()] * rng.randrange(2)
+    return [{"rules.tf": "".join(rules)} for rules in versions]
+
+
+@pytest.mark.parametrize("make_case", [seeded_case, repetitive_case])
+def test_seeded_edits_end_as_in_git(origin, make_case):
+    results = both_merges(origin, map(make_case, range(1000 if is_full() else 60)))
+    assert [seed for seed, (ours, git) in enumerate(results) if ours != git] == []
+    conflicts = sum(git is None for _, git in results)
+    assert 0.1 < conflicts / len(results) < 0.9
+
+
+def test_a_search_that_is_cut_short_conflicts_and_loses_nothing(monkeypatch):
+    versions = [text.encode() for text in (TEXT, FIRST, LAST)]
+    assert merge_lines(*versions) is not None
+    monkeypatch.setattr("functions.forges.line_diff._MAX_STEPS", 1)
+    assert merge_lines(*versions) is None
 
 
 def test_where_renames_end_otherwise_than_in_git(origin):
