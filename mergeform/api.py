@@ -31,7 +31,7 @@ from engine.values.codec import from_untyped
 from engine.values.errors import ValueProblem
 from engine.values.jsontext import dump_json
 from mergeform import runs
-from mergeform.disk import read_named, write_private
+from mergeform.disk import read_named, write_whole
 from mergeform.folder import WorkingFolder
 from mergeform.initialize import BackendRequest, install_modules, settle_backend
 
@@ -94,7 +94,7 @@ class Plan:
 
     def save(self, path: FilePath) -> None:
         with _translating():
-            write_private(Path(path), encode_plan(self._plan), "the plan")
+            write_whole(Path(path), encode_plan(self._plan), "the plan")
 
 
 class Stack:

@@ -15,7 +15,7 @@ from typing import Any
 from engine.config.static import BackendSettings
 from engine.diagnostics import error
 from engine.values.jsontext import dump_json, load_json
-from mergeform.disk import read_named, write_private
+from mergeform.disk import read_named, write_whole
 
 FORMAT = 3
 _DIGEST = "mergeform_block_digest"
@@ -94,4 +94,4 @@ def write_record(path: Path, record: BackendRecord | None) -> None:
     }
     data = {"version": FORMAT, "serial": 1, "lineage": str(uuid.uuid4()), "backend": backend}
     path.parent.mkdir(parents=True, exist_ok=True)
-    write_private(path, f"{dump_json(data, indent=True)}\n".encode(), "the backend's settings")
+    write_whole(path, f"{dump_json(data, indent=True)}\n".encode(), "the backend's settings")

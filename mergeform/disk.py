@@ -14,8 +14,8 @@ def read_named(path: Path, what: str) -> bytes:
         raise error(f"Cannot read {what}", f"{path}: {problem.strerror}.") from None
 
 
-def write_private(path: Path, data: bytes, what: str) -> None:
-    """All or nothing, and readable by its owner alone."""
+def write_whole(path: Path, data: bytes, what: str, mode: int = 0o600) -> None:
+    """All or nothing. By default, only the file's owner can read it."""
     try:
         if path.exists() and not path.is_file():
             # Such as /dev/null, which a rename would replace.
@@ -28,6 +28,7 @@ def write_private(path: Path, data: bytes, what: str) -> None:
                 file.write(data)
                 file.flush()
                 os.fsync(descriptor)
+            os.chmod(temporary, mode)
             os.replace(temporary, target)
         finally:
             Path(temporary).unlink(missing_ok=True)

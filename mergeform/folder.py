@@ -15,7 +15,7 @@ from engine.plan.context import Context
 from engine.ports.store import StateStore
 from engine.state.ledger import read_state
 from mergeform.backend_record import BackendRecord, read_record, record_for, write_record
-from mergeform.disk import read_named, write_private
+from mergeform.disk import read_named, write_whole
 from providers.backends.base import DEFAULT_WORKSPACE, Backend, check_workspace
 from providers.backends.registry import open_backend
 from providers.sources.local import LocalFiles
@@ -52,7 +52,7 @@ class WorkingFolder:
 
     def select_workspace(self, name: str) -> None:
         self.data_path.mkdir(parents=True, exist_ok=True)
-        write_private(self.data_path / "environment", name.encode(), "the selected workspace")
+        write_whole(self.data_path / "environment", name.encode(), "the selected workspace")
 
     def inputs(self, explicit: Sequence[VariableInput] = ()) -> list[VariableInput]:
         if not self.path.is_dir():
@@ -60,7 +60,10 @@ class WorkingFolder:
         return [*inputs_from_environment(self.environ), *automatic_inputs(self.files), *explicit]
 
     def inputs_from_file(self, name: str | os.PathLike[str]) -> list[VariableInput]:
-        return inputs_from_file(os.fspath(name), read_named(self.resolve(name), "the variables file"))
+        label = os.fspath(name)
+        # Diagnostics quote a file that is named like configuration.
+        label += " (variables)" if label.endswith((".tf", ".tofu")) else ""
+        return inputs_from_file(label, read_named(self.resolve(name), "the variables file"))
 
     def config(self, inputs: Sequence[VariableInput], may_be_empty: bool = False) -> Config:
         # Planning an empty folder would propose to destroy everything.
@@ -119,7 +122,6 @@ class WorkingFolder:
     @contextmanager
     def context(self) -> Iterator[Context]:
         from providers.provisioners.registry import provisioners
-
         from providers.registry import ProviderRegistry
 
         yield Context(ProviderRegistry(self.environ, self.path), provisioners(self.path, self.environ))

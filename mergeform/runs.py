@@ -14,7 +14,7 @@ from engine.plan.context import Context
 from engine.plan.model import Plan, PlanMode, PlanOptions
 from engine.ports.store import Lock, StateStore
 from engine.state.codec import encode_state
-from mergeform.disk import write_private
+from mergeform.disk import write_whole
 from mergeform.folder import WorkingFolder
 
 T = TypeVar("T")
@@ -111,7 +111,7 @@ def apply(
     names = (f"errored{f'.{number}' if number else ''}.tfstate" for number in count())
     name = next(name for name in names if not (folder.path / name).exists())
     try:
-        write_private(folder.path / name, encode_state(result.state), "the unsaved state")
+        write_whole(folder.path / name, encode_state(result.state), "the unsaved state")
     except DiagnosticError as failure:
         return replace(result, diagnostics=[*result.diagnostics, *failure.diagnostics])
     detail = (

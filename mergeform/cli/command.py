@@ -75,7 +75,7 @@ class Command(click.Command):
 
 def command(name: str, group: click.Group | None = None) -> Callable[[Callable[..., int | None]], Command]:
     def decorate(function: Callable[..., Any]) -> Command:
-        made = click.command(name, cls=Command)(function)
+        made = click.command(name, cls=Command, short_help=function.__doc__)(function)
         switch("-no-color", "Print no colours.")(made)
         if group is not None:
             group.add_command(made)

@@ -12,6 +12,7 @@ from engine.syntax.format import format_source
 from mergeform.cli.command import command
 from mergeform.cli.flags import switch
 from mergeform.cli.session import Session
+from mergeform.disk import read_named, write_whole
 
 SUFFIXES = (".tf", ".tofu", ".tfvars", ".tftest.hcl", ".tofutest.hcl")
 # As in Terraform.
@@ -43,7 +44,7 @@ def fmt(
     for name in names:
         with found.catching():
             piped, path = name == "-", session.folder.path / name
-            old = session.terminal.read_all() if piped else path.read_bytes()
+            old = session.terminal.read_all() if piped else read_named(path, "the file")
             new = format_source("<stdin>" if piped else name, old)
             if new != old:
                 differs = True
@@ -52,7 +53,7 @@ def fmt(
                 if diff:
                     session.out.write(_diff(name, old, new))
                 if write and not check and not piped:
-                    path.write_bytes(new)
+                    write_whole(path, new, "the file", path.stat().st_mode)
             if not (check or diff) and (piped or not (write or listing)):
                 session.out.write(new)
     session.view.diagnostics(found)

@@ -23,7 +23,7 @@ from mergeform import runs
 from mergeform.cli.command import command, json_stream_flag, run_flags
 from mergeform.cli.flags import switch, together, valued
 from mergeform.cli.session import Session
-from mergeform.disk import read_named, write_private
+from mergeform.disk import read_named, write_whole
 
 _scope_flags = together(
     valued(
@@ -82,7 +82,7 @@ def plan(
     if generated:
         _write_generated(session, made, generated)
     if out:
-        write_private(session.folder.resolve(out), encode_plan(made), "the plan")
+        write_whole(session.folder.resolve(out), encode_plan(made), "the plan")
         session.view.note("", f"Saved the plan to {out}. To perform exactly these actions, run:")
         session.view.note(f"    mergeform apply {quote(out)}")
     return 2 if detailed_exitcode and made.has_changes else 0

@@ -9,7 +9,7 @@ from mergeform.cli.flags import Group, switch
 from mergeform.cli.session import Session
 
 _force_flag = switch("-force", "Do not ask for confirmation.")
-journal = Group("journal", help="Look at, or give up on, what an interrupted apply left behind.")
+journal = Group("journal", help="Look at, or discard, what an interrupted apply left.")
 
 
 def _confirm(session: Session, question: str, explanation: str) -> None:

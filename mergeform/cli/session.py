@@ -147,8 +147,10 @@ class Session:
     def context(self) -> Iterator[Context]:
         @cache
         def ask(setting: str) -> str:
+            # Any of them may be a credential.
+            question = [Line(Span(setting, Style.STRONG)), Line("What you type is not shown.", indent=2)]
             with interrupts.abruptly():
-                return self.terminal.ask([Line(Span(setting, Style.STRONG))], hidden=False)
+                return self.terminal.ask(question, hidden=True)
 
         with self.folder.context() as context:
             asks = self.may_ask and self.terminal.is_interactive

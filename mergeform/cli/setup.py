@@ -28,6 +28,13 @@ from mergeform.initialize import BackendRequest, install_modules, read_backend_c
 @switch("-get", "Install no modules.", default=True, to="install")
 @switch("-upgrade", "Install the newest modules that the constraints allow.")
 @valued("-from-module", "SOURCE", "First copy this module into the folder, which must be empty.")
+@valued(
+    "-lockfile",
+    "readonly",
+    "Leave .terraform.lock.hcl as it is, which mergeform always does.",
+    type=click.Choice(["readonly"]),
+    expose_value=False,
+)
 @variable_flags
 @input_flag
 @lock_flags

@@ -15,7 +15,7 @@ from mergeform.cli.showing import schemas
 from mergeform.disk import read_named
 from mergeform.runs import parse_address
 
-state = Group("state", help="List, show, move, remove, pull and push what is in the state.")
+state = Group("state", help="Read and edit the state by hand.")
 _dry_run_flag = switch("-dry-run", "Only say what would happen.")
 _allow_missing_flag = switch("-allow-missing", "Succeed even if there is no such instance.")
 

@@ -20,7 +20,12 @@ PATIENCE = 120
 COMMAND = [sys.executable, "-m", "mergeform"]
 _ROOT = Path(__file__).parents[2]
 # Makes the pseudo-terminal the child's controlling terminal, so that Ctrl-C is a signal.
-_ON_TERMINAL = "import os, sys; os.login_tty(0); os.execv(sys.argv[1], sys.argv[1:])"
+_ON_TERMINAL = """
+import os, signal, sys
+os.login_tty(0)
+signal.signal(signal.SIGINT, signal.SIG_DFL)
+os.execv(sys.argv[1], sys.argv[1:])
+"""
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
 

@@ -8,7 +8,9 @@ def test_fmt(cli):
         cli.write(MESSY, name)
     assert cli("fmt", "-check", "-recursive", code=3).out == "a.tf\nsub/b.tfvars\n"
     assert "-a=1\n" in cli("fmt", "-diff", "-write=false").out
+    (cli.folder / "a.tf").chmod(0o664)
     assert cli("fmt").out == "a.tf\n"
+    assert (cli.folder / "a.tf").stat().st_mode & 0o777 == 0o664
     assert (cli.folder / "a.tf").read_text() == TIDY
     assert cli("fmt", "-check").out == ""
     assert (cli.folder / "sub/b.tfvars").read_text() == MESSY

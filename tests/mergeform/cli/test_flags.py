@@ -81,11 +81,13 @@ def test_a_variables_file_under_home(cli, tmp_path, monkeypatch):
     assert planned(cli, "-var-file=~/mine.tfvars") == "home"
 
 
-def test_a_broken_variables_file_is_not_quoted(cli):
+@pytest.mark.parametrize("name", ["secrets.env", "vars/prod.tf"])
+def test_a_broken_variables_file_is_not_quoted(cli, name):
     cli.write(ECHO)
-    cli.write('v = "hunter2" oops', "secrets.env")
-    message = cli.fails("plan", "-var-file=secrets.env")
-    assert "secrets.env line 1" in message
+    cli.write('v = "hunter2" oops', name)
+    message = cli.fails("plan", f"-var-file={name}")
+    assert f"on {name} " in message
+    assert "line 1" in message
     assert "hunter2" not in message
 
 

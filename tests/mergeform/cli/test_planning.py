@@ -1,10 +1,15 @@
+import errno
 import json
 import stat
 
 import pytest
 
 from engine.diagnostics import error
+from engine.schema import Attribute, Block
+from engine.values.types import STRING
+from mergeform.cli.terminal import Terminal
 from providers.backends.local import LocalStore
+from providers.builtin.null import NullProvider
 
 SIMPLE = """
 variable "v" { default = "one" }
@@ -137,6 +142,38 @@ def test_a_state_that_cannot_be_saved_is_kept_and_can_be_pushed(cli, monkeypatch
     assert (cli.folder / "errored.tfstate").read_text() == "an earlier rescue"
     cli("state", "push", rescued)
     cli("plan", "-detailed-exitcode")
+
+
+def test_a_state_that_cannot_be_saved_anywhere_is_printed(cli, monkeypatch):
+    def full_disk(*arguments, **options):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    def refuse(store, data, write=LocalStore.write):
+        if json.loads(data)["resources"]:
+            monkeypatch.setattr("tempfile.mkstemp", full_disk)
+            raise error("Cannot write the state", "The disk is full.")
+        write(store, data)
+
+    monkeypatch.setattr(LocalStore, "write", refuse)
+    printed = cli.fails("apply", "-auto-approve")
+    assert len(json.loads(printed[printed.index("\n{") :])["resources"]) == 3
+
+
+def test_a_missing_provider_setting_is_asked_for_once(cli, monkeypatch):
+    asked, configured = [], []
+    settings = Block({"token": Attribute(STRING, required=True)})
+    monkeypatch.setattr(NullProvider, "settings_schema", lambda self: settings)
+
+    def configure(provider, value, original=NullProvider.configure):
+        configured.append(value.raw["token"].raw)
+        original(provider, value)
+
+    monkeypatch.setattr(NullProvider, "configure", configure)
+    assert "token" in cli.fails("plan")
+    monkeypatch.setattr(Terminal, "is_interactive", True)
+    monkeypatch.setattr("getpass.getpass", lambda prompt: asked.append(prompt) or "typed")
+    assert "provider.null.token" in cli.apply().out
+    assert (len(asked), set(configured)) == (1, {"typed"})
 
 
 def test_import(cli):
