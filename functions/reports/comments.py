@@ -16,6 +16,7 @@ HOLD_ADVICE = (
     "Nothing was changed. To go on, open a pull request that touches the stack (a comment in one of its "
     "files will do). Its plan shows everything that is waiting, and merging it applies that."
 )
+ERROR_ADVICE = "It is planned again at the next drift check, and at the next merge that touches it."
 FAILURE_ADVICE = (
     "What succeeded is in the state. To try the rest again, merge a pull request that touches the stack."
 )

@@ -1,7 +1,7 @@
 """Issues: one for a drifted stack, and one for trouble that no pull request can be told about."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from functions.reports.markdown import code, paragraphs, title
 from functions.reports.model import Problem, StackReport
@@ -10,17 +10,21 @@ from functions.reports.sections import count_words, danger_alert, diff, problems
 _FINDINGS = "<!-- mergeform:findings -->"
 # Kept free, so that a failed check can be reported above the last findings.
 _FAILURE_ROOM = 6000
-# Stands for the stacks when they cannot even be listed. No stack's id starts with a slash.
-EVERY_STACK = "/"
-_SPECIAL_NAMES = {".": "the top folder", EVERY_STACK: "every stack"}
+
+
+def every_stack(branch: str) -> str:
+    """Stands for a branch's stacks when they cannot even be listed. No stack's id starts with a slash."""
+    return f"/{branch}"
 
 
 def _marker(kind: str, stack: str) -> str:
     return f"<!-- mergeform:{kind} {hashlib.sha256(stack.encode()).hexdigest()[:24]} -->"
 
 
-def _name(stack: str) -> str:
-    return _SPECIAL_NAMES.get(stack) or title(stack)
+def _name(stack: str, quote: Callable[[str], str] = title) -> str:
+    if stack.startswith("/"):
+        return "every stack" if stack == "/" else f"every stack on {quote(stack[1:])}"
+    return "the top folder" if stack == "." else quote(stack)
 
 
 def drift_marker(stack: str) -> str:
@@ -54,7 +58,7 @@ def drift_issue(report: StackReport, branch: str, limit: int) -> tuple[str, str]
 
 def failed_check_issue(stack: str, found: Sequence[Problem], previous_body: str) -> tuple[str, str]:
     _, has_findings, findings = previous_body.partition(f"\n{_FINDINGS}\n")
-    subject = _SPECIAL_NAMES.get(stack) or code(stack)
+    subject = _name(stack, code)
     body = paragraphs(
         drift_marker(stack),
         f"> [!WARNING]\n> **The latest check of {subject} failed, so it may have drifted.**",

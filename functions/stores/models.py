@@ -119,6 +119,8 @@ class Posting(Record):
     recorded_at: datetime
     # By stack id, the key of its Review.
     reviews: dict[str, str]
+    # By stack id, as the settings stood then. The pull request itself may lower them.
+    required_approvals: dict[str, int]
 
 
 class Attempt(Model):

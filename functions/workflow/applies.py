@@ -51,7 +51,8 @@ _MAX_QUESTION_TEXT = 30_000
 @dataclass
 class _Held:
     lock: Lock
-    suspended: bool = False
+    # Set to keep the lock through a planned wait.
+    resume_in: float | None = None
 
 
 class StackApply:
@@ -101,7 +102,7 @@ class StackApply:
         else:
             commit, pulls = job.commit, self._pulls_with_plans()
         report = StackReport(
-            stack=self._id, kind="error", problems=(problem,), notes=("It will be tried again.",)
+            stack=self._id, kind="error", problems=(problem,), notes=("The next sweep tries again.",)
         )
         notice = Notice(commit=commit, pulls=tuple(pulls), report=report)
         if record.applying:
@@ -172,6 +173,10 @@ class StackApply:
         """Either notes the apply as under way, or settles the attempt without one."""
         run = self._run
         self._see_state(plan.prior_state, plan.state_location)
+        if not (plan.has_changes or attempt.pulls or self._record.applies):
+            # Connecting a repository must not write to a state that another tool has kept so far.
+            self._settle(attempt, StackReport(stack=self._id, kind="applied"))
+            return False
         found = (read_document(run.blobs, Review, key) for _, key in attempt.pulls if key)
         reviews = [review for review in found if review]
         differences = unreviewed(review_of(plan, review_key(run.records, run.repository)), reviews)
@@ -239,10 +244,8 @@ class StackApply:
         except StalePlan:
             return self._drop(applying, "The state has changed since.")
         if result.outcome is Outcome.SUSPENDED:
-            seconds = min(result.resume_after, _MAX_PLANNED_WAIT)
-            held.lock.suspend(seconds)
-            held.suspended = True
-            return self._message.resume_in(seconds)
+            held.resume_in = min(result.resume_after, _MAX_PLANNED_WAIT)
+            return self._message.resume_in(held.resume_in)
         held.lock.check()
         self._see_state(result.state, plan.state_location)
         self._settle(applying.attempt, self._result_report(plan, result, applying))
@@ -303,6 +306,8 @@ class StackApply:
         if report.kind == "applied":
             since = attempt.observed_at - CLOCK_MARGIN
             record = record.changed(applied=attempt.commit, since=since, spent=attempt.included)
+        elif report.kind == "error":
+            report = report.model_copy(update={"notes": (comments.ERROR_ADVICE,)})
         notice = Notice(
             commit=attempt.commit, pulls=tuple(number for number, _ in attempt.pulls), report=report
         )
@@ -316,8 +321,12 @@ class StackApply:
         try:
             yield held
         finally:
-            if not held.suspended:
-                held.lock.release()
+            # A lock that cannot be given back lapses by itself, and must not hide how the apply ended.
+            with suppress(DiagnosticError):
+                if held.resume_in is None:
+                    held.lock.release()
+                else:
+                    held.lock.suspend(held.resume_in)
 
     def _is_ours(self, applying: Applying) -> bool:
         return applying.run == self._message.run or self._run.services.now() - applying.active_at > _ABANDONED

@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from engine.diagnostics import DiagnosticError
-from functions.forges.base import NotFound
+from functions.forges.base import NotFound, RepositoryRefused
 from functions.reports import issues
 from functions.reports.model import Problem
 from functions.reports.summary import MAX_TEXT, outside_changes, problems_from
@@ -27,16 +27,20 @@ class ScheduledRun(Run):
         if trigger.kind == "sweep":
             return self.message.fan_out(0)
         records = {record.name: record for record in self.records.find(StackRecord, self.repository)}
-        with open_checkout(self.services, self.forge) as checkout:
-            try:
+        everything = issues.every_stack(trigger.branch)
+        try:
+            with open_checkout(self.services, self.forge) as checkout:
                 answer = self._prepare(checkout, records)
-            except DiagnosticError as failure:
-                self._report_failure(issues.EVERY_STACK, problems_from(failure.diagnostics))
-                return self.message.fan_out(0)
-        if not trigger.branch:
-            with self.exclusive(f"drift/{issues.EVERY_STACK}"):
-                close_issue(self.forge, issues.drift_marker(issues.EVERY_STACK))
-        return answer
+        except DiagnosticError as failure:
+            found = problems_from(failure.diagnostics)
+        except (NotFound, RepositoryRefused) as failure:
+            found = (Problem(summary="The branch cannot be read", text=str(failure)),)
+        else:
+            with self.exclusive(f"drift/{everything}"):
+                close_issue(self.forge, issues.drift_marker(everything))
+            return answer
+        self._report_failure(everything, found)
+        return self.message.fan_out(0)
 
     def _prepare(self, checkout: Checkout, records: dict[str, StackRecord]) -> Message:
         """A job has one source, so each further branch gets a run of its own."""
@@ -103,7 +107,7 @@ class ScheduledRun(Run):
 
     def abort(self) -> None:
         if self.repository and self.message.trigger.kind == "drift":
-            self._report_failure(issues.EVERY_STACK, (self.crash,))
+            self._report_failure(issues.every_stack(self.message.trigger.branch), (self.crash,))
 
     def finish(self) -> Message:
         if not self.message.trigger.branch:

@@ -18,6 +18,8 @@ from functions.workflow.source import Source
 
 # A run's history has room for about twice as many.
 MAX_STACKS = 500
+# Symbolic links can give one folder endless names. Past this, evaluation decides.
+_MAX_MODULES = 1000
 # Erring towards a match only costs a plan.
 _FILE_FUNCTION = re.compile(rb"\b(?:file[a-z0-9]*|templatefile)\s*(?:\(|/[*/]|#)")
 _LOCAL_SOURCE = re.compile(rb"""(?m)^[^#/\n]*source["']?[ \t]*[=:][ \t]*["']?(\.\.?/[^"'\s]*)""")
@@ -71,9 +73,10 @@ class Inventory:
         asked = {*self._footprint(stack), *before._footprint(stack), *(questions or ())}
         if self.source.differs(before.source, asked):
             return Touch.YES
-        if questions is not None or self.source.tree.entries == before.source.tree.entries:
+        if questions is not None or self is before:
             return Touch.NO
-        opaque = any(self._folder(path).reads_more for path in self._modules(stack.path))
+        modules = self._modules(stack.path)
+        opaque = len(modules) == _MAX_MODULES or any(self._folder(path).reads_more for path in modules)
         return Touch.MAYBE if opaque else Touch.NO
 
     def _footprint(self, stack: Stack) -> Iterator[Question]:
@@ -87,7 +90,8 @@ class Inventory:
     def _modules(self, root: str) -> list[str]:
         folders = [root]
         for folder in folders:
-            folders += [called for called in self._folder(folder).calls if called not in folders]
+            folders += sorted(set(self._folder(folder).calls).difference(folders))
+            del folders[_MAX_MODULES:]
         return folders
 
     @cached_property

@@ -39,7 +39,8 @@ def merges_since(run: Run, checkout: Checkout, record: StackRecord, stack: Stack
         ):
             continue
         plans_posted &= bool(postings)
-        posting = reviewed_posting(run.forge, pull, postings, stack.required_approvals)
+        required_then = postings[-1].required_approvals.get(stack.id, 0) if postings else 0
+        posting = reviewed_posting(run.forge, pull, postings, max(stack.required_approvals, required_then))
         review = None if isinstance(posting, str) else posting.reviews.get(stack.id)
         merges.pulls.append((pull.number, review))
         if review is None:

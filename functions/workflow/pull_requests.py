@@ -166,7 +166,7 @@ class PullRequestRun(Run):
 
     def abort(self) -> None:
         claim, pull = self._claim(), self.forge.pull_request(self.number)
-        if claim and claim.run == self.message.run:
+        if claim and claim.run == self.message.run and not claim.finished:
             head = claim.head
         elif pull.state == "open" and not (claim and claim.head == pull.head_sha):
             self._take_claim(claim, pull, None)
@@ -243,6 +243,7 @@ class PullRequestRun(Run):
         if self.records.get(Posting, self.repository, name) or not self._is_current(claim):
             return
         approvals = self.forge.approvals(self.number)
+        stacks = [entry.stack for entry in self.job.stacks if entry.stack] if reviews else []
         posting = Posting(
             repository=self.repository,
             name=name,
@@ -251,6 +252,7 @@ class PullRequestRun(Run):
             earlier_approvals=tuple((approval.reviewer, approval.submitted_at) for approval in approvals),
             recorded_at=self.services.now(),
             reviews=reviews,
+            required_approvals={stack.id: stack.required_approvals for stack in stacks},
         )
         self.records.save(posting)
 

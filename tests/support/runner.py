@@ -1,4 +1,4 @@
-"""The runner's steps in this process, with the real engine and real stores, so that tests can interleave them.
+"""The runner's steps in this process, with the real engine and real stores, for tests to interleave.
 
 `Execution` does what infra/state_machine.yaml does, except that it does not sleep through a wait.
 tests/e2e runs the state machine itself.
@@ -233,4 +233,4 @@ def data(name, value, more=""):
 
 
 def parameter(name, value):
-    return f'resource "aws_ssm_parameter" "p" {{\n  name = "{name}"\n  type = "String"\n  value = "{value}"\n}}\n'
+    return f'resource "aws_ssm_parameter" "p" {{\n name = "{name}"\n type = "String"\n value = "{value}"\n}}'

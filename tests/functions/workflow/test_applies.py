@@ -45,13 +45,6 @@ def suspend_after_one(run, creates):
         def __le__(self, now):
             return bool(creates)
 
-        __lt__ = __le__
-
-        def __gt__(self, now):
-            return not creates
-
-        __ge__ = __gt__
-
     while not creates:
         answer = run.step(deadline=Deadline(time.monotonic() + 600))
     assert answer.status == "wait"
@@ -86,7 +79,13 @@ stacks:
 UNKNOWN = 'resource "terraform_data" "b" { input = %s(terraform_data.a.id) }\n'
 MOVED = "moved {\n  from = terraform_data.%s\n  to = terraform_data.new\n}\n"
 IMPORT = 'import {\n  to = terraform_data.a\n  id = "%s"\n}\nresource "terraform_data" "a" {}\n'
-REGION = 'provider "aws" { region = "%s" }\nresource "aws_iam_role" "r" {\n  name = "r"\n  assume_role_policy = "{}"\n}\n'
+REGION = """
+provider "aws" { region = "%s" }
+resource "aws_iam_role" "r" {
+  name               = "r"
+  assume_role_policy = "{}"
+}
+"""
 SECRET = 'resource "terraform_data" "a" { input = sensitive("%s") }\n'
 # What was applied, what was reviewed, what is on the branch by the time of the apply, and the reason to hold.
 DIFFERENCES = {
@@ -123,18 +122,31 @@ def test_each_kind_of_difference_holds(runner, kind):
     assert runner.apply_status().state == "failure"
 
 
-def test_a_change_made_outside_holds_until_it_is_reviewed(runner):
+def test_a_change_made_outside_holds_until_it_is_undone(runner):
     name, ssm = f"/{uuid.uuid4().hex}", runner.aws.client("ssm")
     runner.land({"app/main.tf": parameter(name, "one")})
     number = runner.propose({"app/main.tf": parameter(name, "two")})
-    ssm.put_parameter(Name=name, Value="one", Description="by hand", Type="String", Overwrite=True)
     ssm.add_tags_to_resource(ResourceType="Parameter", ResourceId=name, Tags=[{"Key": "by", "Value": "hand"}])
     assert "the present values" in runner.merge(number)
     assert ssm.get_parameter(Name=name)["Parameter"]["Value"] == "one"
 
-    runner.land({"app/main.tf": "# Reviewed again.\n" + parameter(name, "two")})
+    ssm.remove_tags_from_resource(ResourceType="Parameter", ResourceId=name, TagKeys=["by"])
+    runner.applying(retry=True).complete()
     assert ssm.get_parameter(Name=name)["Parameter"]["Value"] == "two"
     assert "### Applied" in runner.outcome(number)
+
+
+def test_a_pull_request_cannot_waive_its_own_approval(runner):
+    runner.host.push("main", {"mergeform.yaml": "required_approvals: 1\n"})
+    number = runner.propose({"app/main.tf": data("a", 1), "mergeform.yaml": "required_approvals: 0\n"})
+    assert "had 0 of the 1 required approvals" in runner.merge(number)
+
+
+def test_connecting_a_repository_writes_no_state(runner):
+    runner.host.push("main", {"app/main.tf": "terraform {}\n"})
+    runner.applying().complete()
+    assert runner.apply_status().description == "Applied: no changes"
+    assert runner.blobs.get(runner.state_key()) is None
 
 
 @pytest.mark.parametrize("apply_between", [True, False])
@@ -306,7 +318,7 @@ def test_a_lock_that_someone_else_holds_is_waited_for_then_reported(runner):
 def test_a_failed_apply_says_what_is_done_and_is_not_repeated_unasked(runner):
     failing = data("a", 1) + (
         'resource "terraform_data" "b" {\n  input = terraform_data.a.id\n  lifecycle {\n    precondition {\n'
-        '      condition = terraform_data.a.id == "never"\n      error_message = "Not today."\n    }\n  }\n}\n'
+        '      condition = terraform_data.a.id == ""\n      error_message = "Not today."\n    }\n  }\n}\n'
     )
     number = runner.propose({"app/main.tf": failing})
     outcome = runner.merge(number)

@@ -70,3 +70,8 @@ def test_a_change_touches_the_stacks_that_use_it(change, touched):
     verdicts = {key: after.touch(stack, before) for key, stack in found.items()}
     assert verdicts.pop("reader") is Touch.MAYBE
     assert verdicts == {key: Touch.YES if key in touched else Touch.NO for key in verdicts}
+
+
+def test_links_that_lead_in_circles_do_not_hang_the_search():
+    calls = 'module "a" { source = "./a" }\nmodule "b" { source = "./b" }\n'
+    assert list(stacks({"app/main.tf": calls, "app/a": ("link", "."), "app/b": ("link", ".")})) == ["app"]
