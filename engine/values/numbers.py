@@ -14,7 +14,7 @@ MANTISSA_BITS = 512
 MAX_DECIMAL_EXPONENT = 4000
 _MAX_BINARY_EXPONENT = MAX_DECIMAL_EXPONENT * 10 // 3
 _MAX_DIGITS = 157
-_DECIMAL = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,9})?")
+_DECIMAL = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]{1,9})?")
 
 
 def rounded(exact: Number) -> Number:

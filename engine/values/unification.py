@@ -99,11 +99,15 @@ def unify(types: Sequence[Type], safe: bool = False) -> Type | None:
     if kinds in ({MapType, ObjectType}, {ListType, TupleType}):
         structures = [item for item in types if isinstance(item, ObjectType | TupleType)]
         if collection := _as_collection(structures, safe):
-            shared = unify([collection if item in structures else item for item in types], safe)
+            shared = unify(
+                [collection if isinstance(item, ObjectType | TupleType) else item for item in types], safe
+            )
             if isinstance(shared, CollectionType):
                 return shared
     elif {ObjectType, TupleType} <= kinds:
         return None
+    elif Primitive in kinds and len(kinds) > 1:
+        return DYNAMIC if DYNAMIC in types else None
     return next((wanted for wanted in _by_preference(types) if _all_convert(types, wanted, safe)), None)
 
 

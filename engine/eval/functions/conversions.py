@@ -26,7 +26,9 @@ def _declare_conversion(name: str, target: Type) -> None:
         try:
             return convert(value, target)
         except ValueProblem as problem:
-            raise FunctionError(f"cannot convert this {value.type}: {problem}", 0, public=True) from None
+            raise FunctionError(
+                f"cannot convert this {value.type}: {problem}", 0, public=not problem.path
+            ) from None
 
     run.__name__ = name
     parameter = Parameter("value", DYNAMIC, null=True, marked=True, untyped=True)

@@ -9,6 +9,7 @@ from engine.eval.functions.base import FunctionError
 from engine.eval.functions.patterns import compile_pattern
 from engine.ports.files import Files
 
+MAX_PATTERN_LENGTH = 4096
 MAX_ALTERNATIVES = 1024
 # Also ends the walk round a cycle of symbolic links.
 MAX_VISITED_PATHS = 500_000
@@ -69,6 +70,8 @@ def _matcher(segment: str) -> Callable[[str], bool]:
 
 def matching_files(files: Files, folder: str, pattern: str) -> set[str]:
     """Relative to `folder`. Only the folders that the pattern can reach are listed."""
+    if len(pattern) > MAX_PATTERN_LENGTH:
+        raise FunctionError(f"a pattern may have at most {MAX_PATTERN_LENGTH} characters", 1, public=True)
     matcher, kind, names = cache(_matcher), cache(files.kind), cache(files.names)
     found = set()
     pending = [("", tuple(alternative.split("/"))) for alternative in _alternatives(pattern)]

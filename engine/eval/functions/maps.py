@@ -39,10 +39,9 @@ def values(mapping: Value) -> Value:
 
 
 def _missing(mapping: Value, key: Value) -> FunctionError:
-    name = "the given key" if key.marks else f'the key "{key.raw}"'
-    return FunctionError(
-        f"the {'map' if isinstance(mapping.type, MapType) else 'object'} lacks {name}", public=True
-    )
+    if mapping.deep_marks or key.marks:
+        return FunctionError("no element has the given key, and there is no default", public=True)
+    return FunctionError(f'no element has the key "{key.raw}", and there is no default')
 
 
 def _lookup_type(mapping: Value, key: Value, *default: Value) -> Type:

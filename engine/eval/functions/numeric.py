@@ -71,7 +71,7 @@ def _from_float(result: float) -> Number:
 
 
 def _logarithm(amount: float) -> float:
-    """fdlibm's approximation, as in Go. C's differs in the last bit, which `ceil(log(...))` makes a whole step."""
+    """fdlibm's approximation, as in Go. C's last bit differs, and `ceil(log(...))` can show that."""
     if amount <= 0:
         raise ValueError
     mantissa, exponent = math.frexp(amount)

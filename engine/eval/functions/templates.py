@@ -36,13 +36,13 @@ def _inside_template(context: FunctionContext) -> FunctionContext:
 
 def _render(context: FunctionContext, name: str, text: str, source: Value, variables: Value) -> Value:
     """`source` is the argument that the template came from."""
+    # Secret variables must not hide which line of a public template is wrong.
+    outline_only = bool(variables.deep_marks) and not source.marks
     if not isinstance(variables.raw, dict):
         raise FunctionError(f"must be a map or object, not {variables.type}", 1, public=True)
     for key in variables.raw:
         if not is_identifier(key):
-            raise FunctionError(
-                f'"{key}" is not a valid name for a template variable', 1, public=not variables.marks
-            )
+            raise FunctionError(f'"{key}" is not a valid name for a template variable', 1)
     scope = PlainScope(variables.raw, builtin_functions(_inside_template(context)))
     try:
         if (name, text) not in context.parsed_templates:
@@ -54,7 +54,7 @@ def _render(context: FunctionContext, name: str, text: str, source: Value, varia
                 raise FunctionError(
                     f'lacks "{use.root}", which {use.range} uses.{hint}'.rstrip("."),
                     1,
-                    public=not source.marks,
+                    public=outline_only,
                 )
         return evaluate(template, scope).marked(source.marks | variables.marks)
     except RecursionError:
@@ -63,8 +63,8 @@ def _render(context: FunctionContext, name: str, text: str, source: Value, varia
         if _TOO_DEEP in str(failure):
             raise FunctionError(_TOO_DEEP, public=True) from None
         first = failure.diagnostics[0]
-        detail = "" if variables.marks else f": {first.detail.removesuffix('.')}"
-        raise FunctionError(f"{first.range}: {first.summary}{detail}", public=not source.marks) from None
+        detail = "" if variables.deep_marks else f": {first.detail.removesuffix('.')}"
+        raise FunctionError(f"{first.range}: {first.summary}{detail}", public=outline_only) from None
 
 
 def _wholly_marked(variables: Value) -> Value:
@@ -82,7 +82,9 @@ def templatefile(context: FunctionContext, path: Value, variables: Value) -> Val
     try:
         text = file(context, path.raw)
     except FunctionError as failure:
-        raise FunctionError(failure.message, 0, public=not path.marks) from None
+        raise FunctionError(
+            failure.message, 0, public=bool(variables.deep_marks) and not path.marks
+        ) from None
     return _render(context, path.raw, text, path, _wholly_marked(variables))
 
 
