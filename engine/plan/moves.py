@@ -7,6 +7,7 @@ from engine.addresses import InstanceAddress, Key, ModuleInstance, ModulePath, R
 from engine.config.module import Moved, Repetition
 from engine.config.tree import Config
 from engine.diagnostics import Diagnostics, error, warning
+from engine.plan.dag import components
 from engine.state.model import State
 
 
@@ -71,6 +72,10 @@ class Moves:
                 if self._still_declared(path, block):
                     detail = f"{source} is still declared. Declare it as {destination} instead."
                     found.error("Moved object still exists", detail, block.range)
+            for circle in components({block.source: [block.destination] for block in module.moved}):
+                if len(circle) > 1:
+                    detail = f"These lead back to one another: {', '.join(sorted(map(str, circle)))}."
+                    found.error("Cyclic dependency in move statements", detail, ends[True, circle[0]].range)
         found.raise_errors()
 
     def _still_declared(self, path: ModulePath, block: Moved) -> bool:
@@ -99,6 +104,13 @@ class Moves:
         yield from self._statements.get((path, address.resource), ())
         for depth in range(len(path), 0, -1):
             yield from self._statements.get((path[:depth], None), ())
+
+    def check_not_moved(self, address: InstanceAddress) -> None:
+        """For an instance that the configuration declares."""
+        for statement in self._candidates(address) if self._statements else ():
+            if statement.move(address):
+                detail = f"{address} is still declared. Declare it as {statement.block.destination} instead."
+                raise error("Moved object still exists", detail, statement.block.range)
 
     def follow(self, address: InstanceAddress) -> InstanceAddress:
         used: list[Moved] = []

@@ -11,7 +11,7 @@ from engine.config.tree import Config
 from engine.diagnostics import Diagnostic, DiagnosticError, Diagnostics, error, warning
 from engine.plan.context import Context
 from engine.plan.model import Action, Baseline, Change, OutputChange, Plan, PlanMode, PlanOptions
-from engine.plan.nodes import resource_node
+from engine.plan.nodes import Kind, provider_node, resource_node
 from engine.plan.ordering import Layout, order
 from engine.plan.outputs import output_changes
 from engine.plan.pool import ProviderPool
@@ -97,8 +97,14 @@ def _layout(walk: Walk) -> Layout:
     walked = [
         (address, it) for address, it in walk.config.resources() if resource_node(address) in walk.needs
     ]
+    # A provider may have been walked only for objects that turned out to be gone.
+    used = {provider_node(change.provider) for change in walk.changes}
+    used.update(other for node in walk.needs for other in walk.graph.needs[node])
+    needs = {
+        node: walk.graph.needs[node] for node in walk.needs if node.kind is not Kind.PROVIDER or node in used
+    }
     return Layout(
-        needs={} if walk.options.mode is PlanMode.REFRESH_ONLY else walk.needs,
+        needs={} if walk.options.mode is PlanMode.REFRESH_ONLY else needs,
         dependencies=walk.graph.dependencies,
         created_first=walk.graph.created_first,
         verified={address for address, it in walked if it.lifecycle.conditions},
@@ -112,7 +118,8 @@ def _outputs(walk: Walk) -> list[OutputChange]:
         return output_changes(walk.state, {}, set() if walk.selection.partial else stored)
     if walk.options.mode is PlanMode.REFRESH_ONLY:
         values = {name: value for name, value in values.items() if value.wholly_known}
-    return output_changes(walk.state, values, stored - walk.config.root.outputs.keys())
+    removed = set() if walk.selection.partial else stored - walk.config.root.outputs.keys()
+    return output_changes(walk.state, values, removed)
 
 
 def _targets(walk: Walk, changes: Iterable[Change]) -> dict[ProviderAddress, Mapping[str, str]]:

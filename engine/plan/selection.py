@@ -41,13 +41,18 @@ class Selection:
         self._brought = _beyond(needed_by if destroying else needs, options.targets)
         self._dropped = _beyond(needs if destroying else needed_by, options.excludes)
 
+    def names(self, address: InstanceAddress) -> bool:
+        """Whether the options themselves take it in, dependencies aside."""
+        targets, excludes = self._options.targets, self._options.excludes
+        wanted = not targets or any(target.contains(address) for target in targets)
+        return wanted and not any(target.contains(address) for target in excludes)
+
     def covers(self, address: InstanceAddress) -> bool:
         if not self.partial:
             return True
-        targets, excludes = self._options.targets, self._options.excludes
-        if address.config in self._dropped or any(target.contains(address) for target in excludes):
-            return False
-        return not targets or address.config in self._brought or any(it.contains(address) for it in targets)
+        return address.config not in self._dropped and (
+            address.config in self._brought or self.names(address)
+        )
 
     def _covers_some(self, resource: ConfigResource) -> bool:
         targets, excludes = self._options.targets, self._options.excludes

@@ -57,7 +57,8 @@ class Walk(Evaluation):
     ) -> None:
         self.options, self.state = options, ledger.state.copy()
         self.tolerant = options.mode is not PlanMode.NORMAL
-        moves, notes = Moves(config), Diagnostics()
+        moves = self._moves = Moves(config)
+        notes = Diagnostics()
         self.moved_from = moves.apply(self.state, notes)
         open_intents = ledger.run.open.values() if ledger.run else ()
         self._intents = [
@@ -118,10 +119,9 @@ class Walk(Evaluation):
                     "An object is in doubt", f"An interrupted run may have created {address}: include it."
                 )
         for new, old in self.moved_from.items():
-            if not self.selection.covers(new):
-                raise error(
-                    "Moved resource instances excluded by targeting", f"{old} moves to {new}: include it."
-                )
+            if not (self.selection.covers(new) and self.selection.names(new) and self.selection.names(old)):
+                detail = f"{old} moves to {new}, so the plan must include both."
+                raise error("Moved resource instances excluded by targeting", detail)
         return needs
 
     def run(self) -> None:
@@ -263,6 +263,7 @@ class Walk(Evaluation):
 
     def _plan(self, address: InstanceAddress, scope: Scope, import_id: str | None) -> None:
         instance, at = self.instance(address, scope), ObjectAddress(address)
+        self._moves.check_not_moved(address)
         instance.check_before(self.checks)
         stored = self.state.get(at)
         if stored and at not in self.refresher.existing:

@@ -6,7 +6,7 @@ import pytest
 
 from engine.apply.applier import apply_plan
 from engine.apply.result import Outcome
-from engine.config.inputs import input_from_flag
+from engine.config.inputs import automatic_inputs, input_from_flag
 from engine.config.static import load_config
 from engine.diagnostics import DiagnosticError, error
 from engine.plan.context import Context
@@ -111,7 +111,8 @@ class Stack:
         return [input_from_flag(f"{name}={value}") for name, value in self.variables.items()]
 
     def config(self):
-        return load_config(LocalFiles(self.folder), self.inputs)
+        files = LocalFiles(self.folder)
+        return load_config(files, [*automatic_inputs(files), *self.inputs])
 
     def plan(self, text=None, **options):
         """Every plan passes through its file."""
