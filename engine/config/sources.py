@@ -14,7 +14,7 @@ _FORGES = ("github.com", "bitbucket.org")
 _NAME = r"[0-9A-Za-z](?:[0-9A-Za-z_-]{0,62}[0-9A-Za-z])?"
 _REGISTRY = re.compile(rf"(?:([\w-]+(?:\.[\w-]+)+(?::\d{{1,5}})?)/)?({_NAME}/{_NAME}/[0-9a-z]{{1,64}})")
 _SCP = re.compile(r"(?:([^@/:]+)@)?([^@/:]+):/?(.+)")
-_USER_INFO = re.compile(r"(\w+)://([^\s\"]+)@")
+_USER_INFO = re.compile(r'(ssh)?://([^\s"/:]+:(?!\d+/)[^\s"]+|[^\s"/]+)@')
 _PARAMETER = re.compile(r"[?&]([\w.-]+)=([^&\s\"]+)")
 _PLAIN_PARAMETERS = ("ref", "rev", "depth", "archive", "checksum", "region", "version", "aws_profile")
 
@@ -144,7 +144,7 @@ def _invalid(detail: str) -> DiagnosticError:
 
 def _secret_spans(text: str) -> list[tuple[int, int]]:
     # Over HTTP a token often stands in the place of the user. Over SSH that is only a name.
-    logins = [it.span(2) for it in _USER_INFO.finditer(text) if it[1] != "ssh" or ":" in it[2]]
+    logins = [it.span(2) for it in _USER_INFO.finditer(text) if not it[1] or ":" in it[2]]
     return logins + [it.span(2) for it in _PARAMETER.finditer(text) if it[1] not in _PLAIN_PARAMETERS]
 
 

@@ -84,7 +84,7 @@ class Server:
         try:
             self._client = httpx.Client(
                 verify=tls,
-                proxy=_proxy(url, environ),
+                proxy=proxy_for(url, environ),
                 headers=headers,
                 auth=auth,
                 timeout=_TIMEOUT,
@@ -145,7 +145,7 @@ def _failed(purpose: str, method: str, url: httpx.URL, reason: str) -> Diagnosti
     return error(f"Cannot {purpose}", f"{method} {shown(url)}: {reason.rstrip('.')}.")
 
 
-def _proxy(url: httpx.URL, environ: Mapping[str, str]) -> str | None:
+def proxy_for(url: httpx.URL, environ: Mapping[str, str]) -> str | None:
     def variable(name: str) -> str:
         return environ.get(name.upper()) or environ.get(name, "")
 

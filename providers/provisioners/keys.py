@@ -137,8 +137,8 @@ class Agent(AgentSSH):
             with suppress(OSError):
                 public += (folder / os.path.expanduser(identity + suffix)).read_bytes()
 
-        def is_named(key: paramiko.AgentKey) -> bool:
-            by_comment = bool(identity) and key.comment.endswith(identity)
+        def is_named(key: paramiko.PKey) -> bool:
+            by_comment = bool(identity) and getattr(key, "comment", "").endswith(identity)
             return by_comment or base64.b64encode(key.asbytes()) in public
 
         return sorted(self.get_keys(), key=lambda key: not is_named(key))
