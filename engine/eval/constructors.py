@@ -39,12 +39,12 @@ def object_constructor(run: Evaluation, node: nodes.ObjectOf) -> Value:
     return object_of(members) if known else ANYTHING
 
 
-def _key(run: Evaluation, node: Expression) -> str | None:
+def _key(run: Evaluation, node: Expression, checks_unknown: bool = True) -> str | None:
     """None when it is unknown or invalid."""
     start = len(run.errors)
-    key = run.converted(
-        run.use(node), STRING, "Invalid object key", "Cannot use this value as a key", node.range
-    )
+    key = run.use(node)
+    if key.is_known or checks_unknown:
+        key = run.converted(key, STRING, "Invalid object key", "Cannot use this value as a key", node.range)
     if key.is_null:
         run.fail("Invalid object key", "Null cannot be used as a key.", node.range)
     return key.raw if isinstance(key.raw, str) and len(run.errors) == start else None
@@ -66,13 +66,15 @@ def for_expression(run: Evaluation, node: nodes.For) -> Value:
     if isinstance(collection.type, Primitive) and collection.type is not DYNAMIC:
         detail = f"A 'for' expression cannot loop over a value of type {collection.type}."
         raise error("Iteration over non-iterable value", detail, where)
-    if not collection.is_known:
+    if collection.type is DYNAMIC:
         return ANYTHING
-    run.count_iterations(len(collection.raw), node.range)
     outer = run.names, run.in_secret
     run.names, run.in_secret = dict(run.names), run.discreet
     try:
-        return _loop(run, node, collection) if _condition_is_sound(run, node) else ANYTHING
+        if not _condition_is_sound(run, node) or not collection.is_known:
+            return ANYTHING
+        run.count_iterations(len(collection.raw), node.range)
+        return _loop(run, node, collection)
     finally:
         run.names, run.in_secret = outer
 
@@ -89,7 +91,7 @@ def _condition_is_sound(run: Evaluation, node: nodes.For) -> bool:
         return True
     start = len(run.errors)
     _bind(run, node, ANYTHING, ANYTHING)
-    _includes(run, run.value(node.condition), node.condition.range)
+    _includes(run, run.use(node.condition), node.condition.range)
     return len(run.errors) == start
 
 
@@ -113,7 +115,7 @@ def _loop(run: Evaluation, node: nodes.For, collection: Value) -> Value:
             known &= included is not None
         elif node.key is None:
             items.append(run.value(node.value))
-        elif (name := _key(run, node.key)) is None:
+        elif (name := _key(run, node.key, checks_unknown=False)) is None:
             known = False
         else:
             if name in groups and not node.grouped:

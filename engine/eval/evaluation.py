@@ -58,7 +58,8 @@ class Evaluation:
             raise
         except DiagnosticError as failure:
             self.errors += failure.diagnostics
-            result = ANYTHING
+            # Nothing of its operands is left, so it must not make a conditional's other branch sensitive.
+            result, self._marks = ANYTHING, NO_MARKS
         except ValueProblem as problem:
             result = self.fail("Invalid value", f"Cannot make this value: {problem.message}.", node.range)
         marks, self._marks = self._marks, outer

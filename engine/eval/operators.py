@@ -8,11 +8,19 @@ from engine.diagnostics import Diagnostic, Range
 from engine.eval.evaluation import Evaluation
 from engine.syntax import nodes
 from engine.syntax.body import Expression
-from engine.values.compare import UNDECIDED, equals
+from engine.values.compare import UNDECIDED, bounds, equals, order
 from engine.values.convert import convert, has_known_length, unify
 from engine.values.errors import ValueProblem
 from engine.values.numbers import Number, rounded
-from engine.values.types import BOOL, DYNAMIC, NUMBER, CollectionType, ObjectType, TupleType, Type
+from engine.values.types import (
+    BOOL,
+    DYNAMIC,
+    NUMBER,
+    CollectionType,
+    ObjectType,
+    TupleType,
+    Type,
+)
 from engine.values.value import ANYTHING, FALSE, TRUE, Unknown, Value, boolean, null, number, unknown
 
 _NOT_NULL = Unknown(not_null=True)
@@ -36,7 +44,7 @@ _ARITHMETIC: dict[str, Callable[[Number, Number], Number]] = {
     "/": _divide,
     "%": _modulo,
 }
-_ORDER = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_ORDER = ("<", "<=", ">", ">=")
 
 
 def _operand(run: Evaluation, value: Value, wanted: Type, side: str, where: Range) -> Value:
@@ -86,10 +94,10 @@ def _numeric(run: Evaluation, symbol: str, left: Value, right: Value, where: Ran
     result = BOOL if symbol in _ORDER else NUMBER
     if left.raw is None or right.raw is None:
         return _failed(run, "argument must not be null", result, where)
+    if result is BOOL:
+        return order(symbol, left, right)
     if not (left.wholly_known and right.wholly_known):
         return unknown(result, _NOT_NULL)
-    if result is BOOL:
-        return boolean(_ORDER[symbol](left.raw, right.raw))
     try:
         return number(_ARITHMETIC[symbol](left.raw, right.raw))
     except ValueProblem as problem:
@@ -124,18 +132,22 @@ def _logic(run: Evaluation, is_or: bool, left: Value, operand: Expression, start
 def conditional(run: Evaluation, node: nodes.Conditional) -> Value:
     """Both results are evaluated, for their types, but only the errors of the one that is chosen count."""
     start = len(run.errors)
-    result = run.use(node.otherwise)
+    result = run.value(node.otherwise)
     for test, branch in reversed(node.arms):
         errors_if_false = run.take_errors(start)
-        if_true, if_false = run.use(branch), result
+        if_true, if_false = run.value(branch), result
+        run.depend_on(if_true)
+        run.depend_on(if_false)
         errors_if_true = run.take_errors(start)
         common = _common_type(if_true, if_false)
         if common is None:
             result = _inconsistent(run, if_true, if_false, node.range)
             continue
-        condition = run.converted(
-            run.use(test), BOOL, "Incorrect condition type", "Invalid condition", test.range
-        )
+        condition = run.use(test)
+        if condition.is_known:
+            condition = run.converted(
+                condition, BOOL, "Incorrect condition type", "Invalid condition", test.range
+            )
         if condition.is_null:
             run.fail("Null condition", "The condition is null. It must be true or false.", test.range)
             result = unknown(common)
@@ -148,10 +160,14 @@ def conditional(run: Evaluation, node: nodes.Conditional) -> Value:
     return result
 
 
+def _is_bare_null(value: Value) -> bool:
+    return value.type is DYNAMIC and value.is_null and not value.marks
+
+
 def _common_type(a: Value, b: Value) -> Type | None:
-    if a.type is DYNAMIC and a.is_null:
+    if _is_bare_null(a):
         return b.type
-    if (b.type is DYNAMIC and b.is_null) or a.type == b.type:
+    if _is_bare_null(b) or a.type == b.type:
         return a.type
     return DYNAMIC if a.type is DYNAMIC or b.type is DYNAMIC else unify([a.type, b.type])
 
@@ -173,6 +189,8 @@ def _either(a: Value, b: Value, common: Type) -> Value:
         return ANYTHING
     first, second = _facts(a), _facts(b)
     not_null = first.not_null and second.not_null
+    if a.type is NUMBER and b.type is NUMBER and not (a.is_null or b.is_null):
+        return _either_number(a, b, not_null)
     if not isinstance(common, CollectionType) or a.type != b.type:
         return unknown(common, Unknown(not_null))
     least = min(first.min_length, second.min_length)
@@ -182,6 +200,13 @@ def _either(a: Value, b: Value, common: Type) -> Value:
         else max(first.max_length, second.max_length)
     )
     return unknown(common, Unknown(not_null, min_length=least, max_length=most))
+
+
+def _either_number(a: Value, b: Value, not_null: bool) -> Value:
+    (a_least, a_most), (b_least, b_most) = bounds(a), bounds(b)
+    least = None if a_least is None or b_least is None else min(a_least, b_least)
+    most = None if a_most is None or b_most is None else max(a_most, b_most)
+    return unknown(NUMBER, Unknown(not_null, least=least, most=most))
 
 
 def _facts(value: Value) -> Unknown:

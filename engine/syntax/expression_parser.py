@@ -1,6 +1,8 @@
 """HCL's expressions, by recursive descent."""
 
-from engine.diagnostics import error
+from collections.abc import Sequence
+
+from engine.diagnostics import Range, error
 from engine.syntax import nodes
 from engine.syntax.body import Expression, Traversal
 from engine.syntax.cursor import Cursor
@@ -16,6 +18,23 @@ KEYWORDS = {"true": TRUE, "false": FALSE, "null": NULL}
 _LEVELS = ("||", "&&", "== !=", "< <= > >=", "+ -", "* / %")
 _PRECEDENCE = {operator: level for level, group in enumerate(_LEVELS, 1) for operator in group.split()}
 _INVALID_FOR = "Invalid 'for' expression"
+
+
+def reference(root: str, steps: Sequence[nodes.Step], where: Range) -> Expression:
+    """The steps up to the first that is not literal become part of the reference itself."""
+    literal: list[str | int] = []
+    bracketed = []
+    for step in steps:
+        if isinstance(step, str):
+            literal.append(step)
+        elif isinstance(step, nodes.Literal) and type(step.value.raw) in (str, int):
+            bracketed.append(len(literal))
+            literal.append(step.value.raw)
+        else:
+            break
+    start = nodes.Reference(where, Traversal(root, tuple(literal), where, frozenset(bracketed)))
+    rest = steps[len(literal) :]
+    return nodes.Access(where, start, tuple(rest)) if rest else start
 
 
 class ExpressionParser(Cursor):
@@ -57,7 +76,8 @@ class ExpressionParser(Cursor):
             elif name in KEYWORDS:
                 term = nodes.Literal(self.since(start), KEYWORDS[name])
             else:
-                return self._reference(name, start)
+                steps = self._steps()
+                return reference(name, steps, self.since(start))
         elif kind == STRING:
             term = nodes.Literal(self.here(), string(self.take()[1:-1]))
         elif kind == NUMBER:
@@ -93,23 +113,6 @@ class ExpressionParser(Cursor):
             return nodes.Literal(where, Value(types.NUMBER, parse_number(self.take())))
         except ValueProblem as problem:
             raise error("Invalid number literal", f"Cannot read this: {problem}.", where) from None
-
-    def _reference(self, root: str, start: int) -> Expression:
-        steps = self._steps()
-        literal: list[str | int] = []
-        bracketed = []
-        for step in steps:
-            if isinstance(step, str):
-                literal.append(step)
-            elif isinstance(step, nodes.Literal) and type(step.value.raw) in (str, int):
-                bracketed.append(len(literal))
-                literal.append(step.value.raw)
-            else:
-                break
-        where = self.since(start)
-        reference = nodes.Reference(where, Traversal(root, tuple(literal), where, frozenset(bracketed)))
-        rest = steps[len(literal) :]
-        return nodes.Access(where, reference, tuple(rest)) if rest else reference
 
     def _steps(self) -> list[nodes.Step]:
         steps: list[nodes.Step] = []

@@ -7,18 +7,16 @@ from engine.diagnostics import DiagnosticError, error
 from engine.syntax import nodes
 from engine.syntax.body import Expression, Traversal
 from engine.syntax.canonical import spell
-from engine.syntax.expression_parser import KEYWORDS
+from engine.syntax.expression_parser import KEYWORDS, reference
 from engine.syntax.files import string_as_expression, string_as_template
 from engine.values.value import number, string
 
 
 def as_traversal(expression: Expression) -> Traversal:
     """Also reads a reference in quotes, as Terraform 0.11 wrote them."""
-    node = _unquoted(expression)
+    node = _keyword_as_name(_unquoted(expression))
     if isinstance(node, nodes.Reference | nodes.BareKey):
         return node.traversal
-    if keyword := as_keyword(node):
-        return Traversal(keyword, (), node.range)
     raise error(
         "Invalid expression",
         "A single static reference is required: a name, then only attributes and literal indexes.",
@@ -27,7 +25,7 @@ def as_traversal(expression: Expression) -> Traversal:
 
 
 def as_indexed(expression: Expression) -> tuple[str, list[str | Expression]]:
-    node = _unquoted(expression)
+    node = _keyword_as_name(_unquoted(expression))
     source, rest = (node.source, node.steps) if isinstance(node, nodes.Access) else (node, ())
     later = [step for step in rest if not isinstance(step, nodes.Splat)]
     if not isinstance(source, nodes.Reference | nodes.BareKey) or len(later) < len(rest):
@@ -103,6 +101,13 @@ def _unquoted(expression: Expression) -> Expression:
             return template.inner if isinstance(template, nodes.Group) else template
         return string_as_expression(expression)
     return expression
+
+
+def _keyword_as_name(node: Expression) -> Expression:
+    """`null.west` names a configuration of the null provider."""
+    source, steps = (node.source, node.steps) if isinstance(node, nodes.Access) else (node, ())
+    keyword = as_keyword(source) if isinstance(source, nodes.Literal) else None
+    return reference(keyword, steps, node.range) if keyword else node
 
 
 def _uses(expression: Expression) -> tuple[tuple[Traversal, ...], frozenset[str]]:

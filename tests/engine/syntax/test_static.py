@@ -47,6 +47,15 @@ def test_as_indexed(read):
         static.as_indexed(read("a[*].id"))
 
 
+@pytest.mark.parametrize("read", [hcl, data])
+def test_a_keyword_can_start_a_static_reference(read):
+    traversal = static.as_traversal(read("null.west"))
+    assert (traversal.root, traversal.steps) == ("null", ("west",))
+    assert static.as_indexed(read("null")) == ("null", [])
+    root, [alias, key] = static.as_indexed(read("null.each[each.key]"))
+    assert (root, alias, static.canonical_text(key)) == ("null", "each", "each.key")
+
+
 def test_keywords_lists_and_maps():
     keywords = [hcl("all"), data("all"), hcl("null"), hcl('"all"'), hcl("a.b"), data("${"), hcl("1")]
     assert list(map(static.as_keyword, keywords)) == ["all", "all", "null", None, None, None, None]
