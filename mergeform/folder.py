@@ -18,7 +18,7 @@ from mergeform.backend_record import BackendRecord, read_record, record_for, wri
 from mergeform.disk import read_named, write_whole
 from providers.backends.base import DEFAULT_WORKSPACE, Backend, check_workspace
 from providers.backends.registry import open_backend
-from providers.sources.local import LocalFiles
+from providers.sources.installer import WorkingFiles
 
 CHANGED_BACKEND_ADVICE = (
     'Run "mergeform init -migrate-state" to copy the state to the new backend, or '
@@ -30,7 +30,7 @@ class WorkingFolder:
     def __init__(self, path: Path, environ: Mapping[str, str]) -> None:
         self.path = path.absolute()
         self.environ = environ
-        self.files = LocalFiles(self.path)
+        self.files = WorkingFiles(self.path, environ)
         self.data_path = self.resolve(environ.get("TF_DATA_DIR") or ".terraform")
         self.record_path = self.data_path / "terraform.tfstate"
 

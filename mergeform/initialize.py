@@ -20,6 +20,7 @@ from mergeform.disk import read_named
 from mergeform.folder import CHANGED_BACKEND_ADVICE, WorkingFolder, holds_anything, stranded_workspaces
 from mergeform.runs import Locking
 from providers.backends.base import Backend
+from providers.sources.installer import ModuleInstaller
 
 
 @dataclass(frozen=True)
@@ -36,11 +37,9 @@ class BackendRequest:
 def install_modules(
     folder: WorkingFolder, inputs: Sequence[VariableInput], upgrade: bool, report: Callable[[str], None]
 ) -> Config:
-    from providers.sources.installer import ModuleInstaller
-
     installer = ModuleInstaller(folder.path, folder.environ, upgrade, report)
     config = load_config(folder.files, inputs, folder.workspace, installer.locate)
-    installer.finish()
+    installer.finish(config)
     return config
 
 

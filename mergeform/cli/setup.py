@@ -11,6 +11,7 @@ from mergeform.cli.command import command, input_flag, lock_flags, variable_flag
 from mergeform.cli.flags import switch, valued
 from mergeform.cli.session import Session
 from mergeform.initialize import BackendRequest, install_modules, read_backend_config, settle_backend
+from providers.sources.installer import fetch_module
 
 
 @command("init")
@@ -85,8 +86,6 @@ def _confirmer(session: Session, forced: bool) -> Callable[[str], bool] | None:
 
 
 def _copy_module(session: Session, source: str) -> None:
-    from providers.sources.installer import fetch_module
-
     if any(not name.startswith(".") for name in session.folder.files.names(".")):
         raise error("Cannot copy a module here", "-from-module needs a folder that holds only hidden files.")
     session.out.say("Copying the module...")

@@ -175,6 +175,15 @@ def test_remote_modules_are_installed_and_upgraded(cli, repository):
     assert '"two"' in cli("plan").out
 
 
+def test_modules_follow_the_data_folder(cli, repository):
+    cli.write(f'module "m" {{ source = "{repository("one")}" }}\noutput "o" {{ value = module.m.o }}\n')
+    cli.env["TF_DATA_DIR"] = ".elsewhere"
+    cli("init")
+    cli("plan", "-out=saved")
+    assert 'o = "one"' in cli("apply", "saved").out
+    assert not (cli.folder / ".terraform").exists()
+
+
 def test_from_module(cli, repository):
     cli("init", f"-from-module={repository('copied')}")
     assert '"copied"' in cli("plan").out
