@@ -14,6 +14,7 @@ from engine.config.loader import load_module
 from engine.config.manifest import installed_modules
 from engine.config.module import Module, ModuleCall, Variable
 from engine.config.snapshot import SnapshotFiles
+from engine.config.sources import is_local, masked
 from engine.config.tree import Config, ModuleLocator, ModuleRequest
 from engine.diagnostics import DiagnosticError, Diagnostics, Range, error
 from engine.eval.expressions import evaluate
@@ -60,7 +61,9 @@ def load_config(
             try:
                 module = load(_folder((*path, name), call, scope, locate))
             except DiagnosticError as failure:
-                found.add(*(replace(it, range=it.range or call.source.range) for it in failure.diagnostics))
+                found.add(
+                    *(replace(it, range=it.range or masked(call.source.range)) for it in failure.diagnostics)
+                )
             else:
                 modules[(*path, name)] = module
                 waiting.append(((*path, name), scope.child(call, module)))
@@ -82,7 +85,7 @@ def _folder(path: ModulePath, call: ModuleCall, scope: EarlyScope, locate: Modul
     version = call.version and _early_text(call.version, scope)
     if not source:
         raise error("Invalid module source", "The source must not be empty.", call.source.range)
-    if not source.startswith(("./", "../", ".\\", "..\\")) and source not in (".", ".."):
+    if not is_local(source):
         return posixpath.normpath(locate(ModuleRequest(path, source, version or None, call.source.range)))
     if version and call.version:
         raise error("Invalid version constraint", "Only a registry module has versions.", call.version.range)

@@ -28,7 +28,8 @@ def reverse(needs: Mapping[N, Iterable[N]]) -> dict[N, list[N]]:
 
 def components(needs: Mapping[N, Iterable[N]]) -> list[list[N]]:
     """The strongly connected components, each after all those that it needs."""
-    finished = list(_postorder(reverse(needs), needs, set()))
+    needed_by = reverse(needs)
+    finished = list(_postorder(needed_by, needed_by, set()))
     placed: set[N] = set()
     groups = (list(_postorder(needs, [node], placed)) for node in reversed(finished))
     return [group for group in groups if group]
