@@ -14,14 +14,15 @@ def _cluster_pattern() -> Any:
     import regex
 
     # Spelt out, because `\X` follows later versions of Unicode, which join Indic conjuncts.
+    # cty also lets a joiner glue a pictograph to Hangul or a flag.
     pattern = r"""
         \r\n | [\r\n<Control>]
         | <Prepend>* (?:
-            <L>* (?: <V>+ | <LV><V>* | <LVT> ) <T>* | <L>+ | <T>+
-            | <RI><RI>
-            | \p{Extended_Pictographic} (?: <Extend>* <ZWJ> \p{Extended_Pictographic} )*
-            | [^\r\n<Control>]
-        ) [<Extend><ZWJ><SpacingMark>]*
+            (?: <L>*+ (?: <V>+ | <LV><V>* | <LVT> ) <T>* | <L>+ | <T>+
+                | <RI><RI>? | \p{Extended_Pictographic} )
+            (?: <ZWJ> \p{Extended_Pictographic}? | [<Extend><SpacingMark>] )*
+            | [^\r\n<Control>] [<Extend><ZWJ><SpacingMark>]*
+        )
     """
     return regex.compile(re.sub(r"<(\w+)>", r"\\p{GCB=\1}", pattern), regex.VERBOSE)
 

@@ -218,5 +218,5 @@ def yamlencode(value: Value) -> Value:
     ]
     text = yaml.emit(events, Dumper=yaml.CSafeDumper, allow_unicode=True)
     # OpenTofu has an older libyaml's rule for the mark that ends a document: only after a lone plain scalar.
-    text = text[:-4] if text.endswith("\n...\n") else text
+    text = text[:-4] if text.endswith(("\n...\n", "\u2028...\n", "\u2029...\n")) else text
     return string(text if isinstance(value.raw, str | tuple | dict) else text + "...\n")
