@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from engine.diagnostics import DiagnosticError, Range, did_you_mean, error
-from engine.eval.evaluation import Evaluation
+from engine.eval.evaluation import Evaluation, FatalError
 from engine.syntax import nodes
 from engine.syntax.body import Traversal
 from engine.values.convert import convert, one_type
@@ -47,7 +47,12 @@ def _apply(run: Evaluation, value: Value, steps: Sequence[nodes.Step], where: Ra
         if isinstance(step, str):
             value = _attribute(run, value, step, where)
         elif isinstance(step, nodes.Splat):
+            start = len(run.errors)
             value = _splat(run, value, step.steps, where)
+            if len(run.errors) > start:
+                # The first element that fails speaks for the others.
+                del run.errors[start + 1 :]
+                value = unknown(value.type)
         else:
             value = _index(run, value, run.value(step), where)
     return value
@@ -152,4 +157,13 @@ def _splat(run: Evaluation, source: Value, steps: Sequence[nodes.Step], where: R
 
 def _each(run: Evaluation, items: Sequence[Value], steps: Sequence[nodes.Step], where: Range) -> list[Value]:
     run.count_iterations(len(items), where)
-    return [run.apart(_apply, item, steps, where) for item in items]
+    results = []
+    for item in items:
+        try:
+            results.append(run.apart(_apply, item, steps, where))
+        except FatalError:
+            raise
+        except DiagnosticError as failure:
+            run.errors += failure.diagnostics
+            results.append(ANYTHING)
+    return results

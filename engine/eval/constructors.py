@@ -71,7 +71,7 @@ def for_expression(run: Evaluation, node: nodes.For) -> Value:
     outer = run.names, run.in_secret
     run.names, run.in_secret = dict(run.names), run.discreet
     try:
-        if not _condition_is_sound(run, node) or not collection.is_known:
+        if not _condition_is_sound(run, node, collection) or not collection.is_known:
             return ANYTHING
         run.count_iterations(len(collection.raw), node.range)
         return _loop(run, node, collection)
@@ -85,13 +85,16 @@ def _bind(run: Evaluation, node: nodes.For, key: Value, item: Value) -> None:
     run.names[node.value_name] = item
 
 
-def _condition_is_sound(run: Evaluation, node: nodes.For) -> bool:
+def _condition_is_sound(run: Evaluation, node: nodes.For, collection: Value) -> bool:
     """A condition that fails for any element at all is an error even when there are none."""
     if node.condition is None:
         return True
     start = len(run.errors)
     _bind(run, node, ANYTHING, ANYTHING)
-    _includes(run, run.use(node.condition), node.condition.range)
+    outcome = run.value(node.condition)
+    if not collection.is_known:
+        run.depend_on(outcome)
+    _includes(run, outcome, node.condition.range)
     return len(run.errors) == start
 
 

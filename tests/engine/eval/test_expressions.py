@@ -9,7 +9,7 @@ from engine.syntax.files import parse_expression
 from engine.syntax.static import as_traversal
 from engine.values.codec import from_untyped
 from engine.values.paths import marked_paths
-from engine.values.types import BOOL, NUMBER, STRING, ListType, ObjectType
+from engine.values.types import BOOL, DYNAMIC, NUMBER, STRING, ListType, ObjectType, TupleType
 from engine.values.value import (
     ANYTHING,
     EPHEMERAL,
@@ -69,6 +69,7 @@ def failure(text):
         ("(maybe ? 1 : 2) > 0", TRUE),
         ("items ? 1 : 2", unknown(NUMBER, Unknown(True, least=1, most=2))),
         ("{ for x in [items] : x => 1 }", ANYTHING),
+        ('maybe ? [{}, { a = "x" }][*].a : null', unknown(TupleType((DYNAMIC, STRING)))),
         ("maybe ? 1 : null", unknown(NUMBER)),
         ("maybe ? [].a : 1", ANYTHING),
         ("items[*].id", unknown(ListType(NUMBER), Unknown(True, min_length=1, max_length=3))),
@@ -102,6 +103,7 @@ def test_unknowns(text, expected):
         ("[secret] == []", [()]),
         ("true ? 1 : secret", [()]),
         ('[for x in items : x if secret == ""]', [()]),
+        ('[for x in [] : x if secret == ""]', []),
         ("true ? 1 : secrets.nope", []),
         ('false && secret == ""', [()]),
         ("[for x in secrets : 1]", [()]),
