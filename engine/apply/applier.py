@@ -1,13 +1,14 @@
 """Applying a plan: starting or resuming its run, following its operations, and saving the result."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 
 from engine.addresses import Mode
 from engine.apply.result import ApplyResult, Outcome
 from engine.apply.walk import ApplyWalk
 from engine.config.inputs import VariableInput
+from engine.config.tree import Config
 from engine.diagnostics import Diagnostic, DiagnosticError, error
 from engine.plan.conditions import stored_checks
 from engine.plan.context import Context
@@ -45,8 +46,14 @@ def apply_plan(
     files: Files,
     inputs: Sequence[VariableInput] = (),
     deadline: float | None = None,
+    *,
+    config: Config | None = None,
+    inspect: Callable[[ApplyWalk], None] = lambda walk: None,
 ) -> ApplyResult:
-    """Raises only before it has changed anything. After a suspension or a crash, call it again."""
+    """Raises only before it has changed anything. After a suspension or a crash, call it again.
+
+    `config` is for a plan whose configuration its files do not give. `inspect` sees the walk as it ended.
+    """
     _check_applicable(plan, store, context)
     ledger = Ledger(store)
     resuming = ledger.run is not None and ledger.run.plan_id == plan.id
@@ -55,7 +62,7 @@ def apply_plan(
             Diagnostic("Saved plan is stale", "The state has changed since it was made. Plan again.")
         )
     with closing(ProviderPool(context.providers)) as pool:
-        walk = ApplyWalk(plan, plan_config(plan, files, inputs), context, pool, ledger)
+        walk = ApplyWalk(plan, config or plan_config(plan, files, inputs), context, pool, ledger)
         if not resuming:
             ledger.begin(plan.id, plan.prior_state)
         needs = {index: operation.after for index, operation in enumerate(plan.operations)}
@@ -70,6 +77,7 @@ def apply_plan(
         )
         scheduler.run()
         walk.close_ephemerals()
+        inspect(walk)
     if scheduler.cut_short and not scheduler.halted:
         outcome = Outcome.INTERRUPTED if context.stop.is_set() else Outcome.SUSPENDED
     else:

@@ -1,6 +1,6 @@
 """What one folder declares. Bodies that need a provider's schema stay undecoded."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -8,9 +8,13 @@ from engine.addresses import ProviderSource, ResourceName, Target, parse_provide
 from engine.config.versions import Constraints
 from engine.diagnostics import Diagnostic, Range
 from engine.eval.constraints import Constraint
+from engine.ports.provider import Provider
 from engine.syntax.body import Argument, Body, Expression, Traversal
 from engine.values.errors import Path
 from engine.values.value import Value
+
+# By a reference's first name: what looks it up, in place of the module.
+OutsideNames = Mapping[str, Callable[[Traversal], tuple[Value, int]]]
 
 
 @dataclass(frozen=True)
@@ -78,6 +82,9 @@ class ProviderBlock:
     body: Body
     repetition: Repetition | None
     version: Constraints | None
+    # For a block from a test file: the names that the file gives, and a mock made of the real provider.
+    outside: OutsideNames | None = None
+    mock: Callable[[Provider], Provider] | None = None
 
 
 @dataclass(frozen=True)

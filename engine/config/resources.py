@@ -130,17 +130,21 @@ def read_check(block: SourceBlock) -> tuple[Check, Resource | None]:
     return Check(name, block.range, assertions), data
 
 
+def passed_providers(expression: Expression | None) -> dict[ProviderName, ProviderReference]:
+    providers: dict[ProviderName, ProviderReference] = {}
+    for key, value in as_map(expression) if expression else ():
+        theirs = meta.provider_reference(key).provider
+        if theirs in providers:
+            raise error("Duplicate provider address", f"{theirs} is passed already.", key.range)
+        providers[theirs] = meta.provider_reference(value)
+    return providers
+
+
 def read_call(block: SourceBlock) -> ModuleCall:
     content, rest = block.body.partial_content(_CALL)
     given = content.arguments
     lifecycle = meta.only_block(content, "lifecycle")
     enabled = lifecycle.body.content(meta.schema("enabled")).arguments if lifecycle else {}
-    providers: dict[ProviderName, ProviderReference] = {}
-    for key, value in as_map(given["providers"].expression) if "providers" in given else ():
-        theirs = meta.provider_reference(key).provider
-        if theirs in providers:
-            raise error("Duplicate provider address", f"{theirs} is passed already.", key.range)
-        providers[theirs] = meta.provider_reference(value)
     return ModuleCall(
         name=meta.check_name(block.labels[0], "module", block.range),
         range=block.range,
@@ -149,5 +153,5 @@ def read_call(block: SourceBlock) -> ModuleCall:
         arguments=rest.arguments(),
         repetition=meta.repetition(given, meta.expression_of(enabled, "enabled")),
         depends_on=meta.depends_on(given),
-        providers=providers,
+        providers=passed_providers(meta.expression_of(given, "providers")),
     )

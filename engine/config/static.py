@@ -40,12 +40,13 @@ def load_config(
     inputs: Sequence[VariableInput] = (),
     workspace: str = "default",
     locate: ModuleLocator | None = None,
+    root_folder: str = ".",
 ) -> Config:
     snapshot = files if isinstance(files, SnapshotFiles) else SnapshotFiles(files)
     locate = locate or installed_modules(snapshot)
     load = cache(lambda folder: load_module(snapshot, folder))
     found = Diagnostics()
-    modules: dict[ModulePath, Module] = {(): load(".")}
+    modules: dict[ModulePath, Module] = {(): load(root_folder)}
     waiting: list[tuple[ModulePath, EarlyScope]] = [
         ((), _root_scope(modules[()], snapshot, inputs, workspace))
     ]

@@ -103,20 +103,25 @@ class Evaluation:
         if self.pool.find(node.provider.source) is None:
             return
         for settings in self.provider_settings(node):
-            provider = self.pool.create(settings.address.source)
+            provider = self._mock(node) or self.pool.create(settings.address.source)
             with settings.blame.provider():
                 yield from call(partial(provider.configure, settings.value))
             self.pool.configured[settings.address] = provider
             self.settings[settings.address] = settings
 
+    def _mock(self, node: Node) -> Provider | None:
+        block = self.config.provider_block(node.provider)
+        return block.mock(self.pool.require(node.provider.source, None)) if block and block.mock else None
+
     def provider_settings(self, node: Node) -> Iterator[ProviderSettings]:
         block = self.config.provider_block(node.provider)
-        provider = self.pool.require(node.provider.source, None)
+        provider = self._mock(node) or self.pool.require(node.provider.source, None)
         # Only a block with no settings can be in a module that has other than one instance.
         namespace = next(iter(self.namespaces[node.module]), self.root)
-        for key, each in self.expand(block.repetition if block else None, Scope(namespace)).instances.items():
+        shared = Scope(namespace, outside=block.outside if block else None)
+        for key, each in self.expand(block.repetition if block else None, shared).instances.items():
             address = node.provider._replace(key=None if key is None else str(key))
-            scope = Scope(namespace, each)
+            scope = replace(shared, each=each)
             settings = evaluate_settings(address, block, provider, scope, self.origins, self.context.ask)
             settings.blame.report(provider.validate_settings(settings.value), self.found)
             yield settings

@@ -149,7 +149,8 @@ class Declarations:
             provider = self._pool.find(address.source)
             if block and provider:
                 uses: list[Uses] = [*body_uses(block.body, provider.settings_schema()), block.repetition]
-                self._link(node, address.module, uses)
+                inside = [use for use in _traversals(uses) if use.root not in (block.outside or ())]
+                self._link(node, address.module, inside)
         return node
 
     def _add_imports(self) -> None:

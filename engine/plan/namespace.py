@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from engine.addresses import InstanceAddress, Key, ModuleInstance, ResourceName
 from engine.config.early import ambient, fatal
-from engine.config.module import Module
+from engine.config.module import Module, OutsideNames
 from engine.config.tree import Config
 from engine.eval.functions.base import Function, Parameter
 from engine.plan.expansion import ONLY, Each, Expansion
@@ -86,9 +86,12 @@ class Scope:
     namespace: Namespace
     each: Each = ONLY
     self_value: Value | None = None
+    outside: OutsideNames | None = None
 
     def lookup(self, traversal: Traversal) -> tuple[Value, int]:
         root, here = traversal.root, self.namespace
+        if self.outside and root in self.outside:
+            return self.outside[root](traversal)
         if root == "var":
             return here.variables.get(
                 declared_name(traversal, "input variable", here.module.variables), ANYTHING

@@ -1,7 +1,7 @@
 """From a configuration and a state to a plan."""
 
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
 from datetime import UTC, datetime
 
@@ -38,9 +38,13 @@ def baseline_of(ledger: Ledger) -> Baseline:
 
 
 def make_plan(
-    config: Config, store: StateStore, context: Context, options: PlanOptions | None = None
+    config: Config,
+    store: StateStore,
+    context: Context,
+    options: PlanOptions | None = None,
+    inspect: Callable[[Walk], None] = lambda walk: None,
 ) -> Plan:
-    """Takes no lock, and writes nothing."""
+    """Takes no lock, and writes nothing. `inspect` sees the walk as it ended, even if it failed."""
     options = options or PlanOptions()
     if options.targets and options.excludes:
         raise error("Invalid combination of arguments", "Use -target or -exclude, not both.")
@@ -55,7 +59,10 @@ def make_plan(
         ledger, now = Ledger(store), datetime.now(UTC)
         try:
             walk = Walk(config, context, pool, ledger, options, variables, now)
-            walk.run()
+            try:
+                walk.run()
+            finally:
+                inspect(walk)
         except DiagnosticError as failure:
             found.add(*failure.diagnostics)
             raise DiagnosticError(*found) from None
