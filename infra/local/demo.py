@@ -68,25 +68,25 @@ class Demo:
         )
         with self._narrator.step("Open a pull request that creates the stack, and wait for its plan"):
             number, plan = self._propose("create", "Create the production stack", _example("shop"))
-            self._expect_summary(plan, "Plan: 7 to add")
+            self._expect_summary(plan, "Plan: 8 to add")
             self._expect(not self._resources(), "The plan created something.")
         self._narrator.facts([("Status", plan.summary)])
         with self._narrator.step("Merge it, and wait for the apply"):
-            applied = self._merge(number, "Applied: 7 added")
-            self._expect_resources("10.0.1.0/24", "db-1", buckets=[])
+            applied = self._merge(number, "Applied: 8 added")
+            self._expect_resources("shop-app", "db-1")
         self._narrator.facts([("Status", applied.summary)])
 
     def _change_the_stack(self) -> None:
         with self._narrator.step("Open a second pull request, and wait for its plan"):
-            title = "Widen the subnet, move the database and keep invoices"
-            number, plan = self._propose("grow", title, _example("shop-change"))
+            title = "Rename the role, move the database and publish the bucket's name"
+            number, plan = self._propose("change", title, _example("shop-change"))
             self._expect_summary(plan, "Plan: 1 to add, 1 to change, 1 to replace")
         self._narrator.post(f"Comment on #{number}, {title}", plan.body)
         with self._narrator.step("Merge it, and wait for the apply"):
             applied = self._merge(number, "Applied: 1 added, 1 changed, 1 replaced")
         self._narrator.facts([("Status", applied.summary)])
         with self._narrator.step("Ask AWS what exists"):
-            resources = self._expect_resources("10.0.16.0/20", "db-2", buckets=["shop-invoices"])
+            resources = self._expect_resources("shop-web", "db-2", "/shop/invoice-bucket = shop-invoices")
         self._narrator.facts(resources)
 
     def _find_drift(self) -> None:
@@ -133,20 +133,24 @@ class Demo:
             "Queue": [url.rpartition("/")[2] for url in sqs.list_queues().get("QueueUrls", [])],
         }
         found += [(kind, name) for kind in names for name in sorted(names[kind]) if name.startswith("shop-")]
-        for parameter in ssm.get_parameters(Names=["/shop/database-url"], WithDecryption=True)["Parameters"]:
-            found += [("Parameter", parameter["Value"].replace(self._password, "***"))]
+        wanted = ["/shop/database-url", "/shop/invoice-bucket"]
+        for parameter in ssm.get_parameters(Names=wanted, WithDecryption=True)["Parameters"]:
+            found += [
+                ("Parameter", f"{parameter['Name']} = {parameter['Value'].replace(self._password, '***')}")
+            ]
         return found
 
-    def _expect_resources(self, subnet: str, database: str, buckets: list[str]) -> list[tuple[str, str]]:
+    def _expect_resources(self, role: str, database: str, *parameters: str) -> list[tuple[str, str]]:
         expected = [
             ("VPC", "10.0.0.0/16"),
-            ("Subnet", subnet),
+            ("Subnet", "10.0.1.0/24"),
             ("Security group", "shop-app"),
-            ("Role", "shop-app"),
-            *(("Bucket", name) for name in buckets),
+            ("Role", role),
+            ("Bucket", "shop-invoices"),
             ("Queue", "shop-orders"),
             ("Queue", "shop-orders-failed"),
-            ("Parameter", f"postgres://shop:***@{database}.shop.internal/shop"),
+            ("Parameter", f"/shop/database-url = postgres://shop:***@{database}.shop.internal/shop"),
+            *(("Parameter", parameter) for parameter in parameters),
         ]
         found = self._resources()
         self._expect(found == expected, f"AWS should have {expected},\nbut it has {found}.")

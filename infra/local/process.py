@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 LOOPBACK = "127.0.0.1"
 START_SECONDS = 180
-STOP_SECONDS = 10
+STOP_SECONDS = 2  # their data is thrown away, so there is little to wait for
 
 
 def free_port() -> int:

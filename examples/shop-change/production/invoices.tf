@@ -1,3 +1,5 @@
-resource "aws_s3_bucket" "invoices" {
-  bucket = "shop-invoices"
+resource "aws_ssm_parameter" "invoice_bucket" {
+  name           = "/shop/invoice-bucket"
+  type           = "String"
+  insecure_value = aws_s3_bucket.invoices.bucket
 }

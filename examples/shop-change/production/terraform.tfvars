@@ -1,2 +1,2 @@
-app_subnet_cidr = "10.0.16.0/20"
-database_host   = "db-2.shop.internal"
+role_name     = "shop-web"
+database_host = "db-2.shop.internal"

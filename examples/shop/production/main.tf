@@ -11,7 +11,7 @@ provider "aws" {
   region = "us-east-1"
 }
 
-variable "app_subnet_cidr" {
+variable "role_name" {
   type = string
 }
 
@@ -27,7 +27,7 @@ resource "aws_vpc" "main" {
 resource "aws_subnet" "app" {
   vpc_id            = aws_vpc.main.id
   availability_zone = "us-east-1a"
-  cidr_block        = var.app_subnet_cidr
+  cidr_block        = cidrsubnet(aws_vpc.main.cidr_block, 8, 1)
 }
 
 resource "aws_security_group" "app" {
@@ -43,7 +43,7 @@ resource "aws_security_group" "app" {
 }
 
 resource "aws_iam_role" "app" {
-  name = "shop-app"
+  name = var.role_name
 
   assume_role_policy = jsonencode({
     Version = "2012-10-17"
@@ -53,6 +53,10 @@ resource "aws_iam_role" "app" {
       Principal = { Service = "ecs-tasks.amazonaws.com" }
     }]
   })
+}
+
+resource "aws_s3_bucket" "invoices" {
+  bucket = "shop-invoices"
 }
 
 module "orders" {

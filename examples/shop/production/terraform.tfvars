@@ -1,2 +1,2 @@
-app_subnet_cidr = "10.0.1.0/24"
-database_host   = "db-1.shop.internal"
+role_name     = "shop-app"
+database_host = "db-1.shop.internal"

@@ -1,0 +1,110 @@
+"""What `sam build && sam deploy` would send to AWS."""
+
+import hashlib
+import hmac
+import json
+import subprocess
+import sys
+import zipfile
+from importlib.metadata import version
+
+import pytest
+from samtranslator.yaml_helper import yaml_parse
+
+from infra import bundle
+from infra.local import toolchain
+from infra.local.aws import start_ministack
+from infra.local.stack import create_stack
+from tests.support import lambda_runtime
+
+TEMPLATE = yaml_parse((bundle.ROOT / "template.yaml").read_text())
+FUNCTIONS = {
+    name: resource
+    for name, resource in TEMPLATE["Resources"].items()
+    if resource["Type"] == "AWS::Serverless::Function"
+}
+
+
+@pytest.fixture(scope="module")
+def release(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("build") / "WebhookFunction"
+    subprocess.run([sys.executable, "-m", "infra.bundle", folder], cwd=bundle.ROOT, check=True)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def python():
+    # -S leaves out site-packages, so that only PYTHONPATH and the standard library can be imported.
+    return [toolchain.program("python", "python3.13"), "-S", "-P", "-B"]
+
+
+def test_the_template_passes_cfn_lint():
+    command = [sys.executable, "-c", "from cfnlint.runner import main; main()"]
+    done = subprocess.run([*command, "--template", "template.yaml"], cwd=bundle.ROOT, capture_output=True)
+    assert (done.returncode, done.stdout.decode(), done.stderr.decode()) == (0, "", "")
+
+
+def test_every_function_is_built_by_make_for_the_runtime_of_the_bundle():
+    shared = TEMPLATE["Globals"]["Function"]
+    assert (shared["Runtime"], shared["Architectures"]) == ("python3.13", ["x86_64"])
+    for name, function in FUNCTIONS.items():
+        assert function["Metadata"]["BuildMethod"] == "makefile"
+        command = ["make", "--dry-run", f"build-{name}", "ARTIFACTS_DIR=/out"]
+        assert '-m infra.bundle "/out"' in subprocess.check_output(command, cwd=bundle.ROOT, text=True)
+
+
+def test_the_bundle_is_within_lambdas_limits(release):
+    # sam uploads through S3, so the limit of 50 MB on a direct upload does not apply.
+    assert sum(path.stat().st_size for path in release.rglob("*")) < 250 * 1024 * 1024
+
+
+def test_a_second_function_shares_the_dependencies(release):
+    second = release.with_name("PlanFunction")
+    bundle.build_release(second)
+    assert (second / "boto3/__init__.py").samefile(release / "boto3/__init__.py")
+    assert (second / "functions/handlers/__pycache__/plan.cpython-313.pyc").exists()
+
+
+def test_every_module_imports_from_the_bundle_alone(release, python):
+    # Not just the handlers: much is imported only on the path that needs it.
+    sources = [path for package in bundle.PACKAGES for path in (release / package).rglob("*.py")]
+    modules = [".".join(path.relative_to(release).with_suffix("").parts) for path in sources]
+    modules = [module.removesuffix(".__init__") for module in modules]
+    handlers = [function["Properties"]["Handler"] for function in FUNCTIONS.values()]
+    script = "import pkgutil, sys\nfor name in sys.argv[1:]: pkgutil.resolve_name(name)"
+    done = subprocess.run(
+        [*python, "-c", script, *modules, *handlers],
+        env={"PYTHONPATH": release},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+
+
+def test_the_bundle_accepts_a_signed_webhook_under_lambdas_own_runtime_client(release, python, tmp_path):
+    runtime = tmp_path / "runtime"
+    pip = [sys.executable, "-m", "pip", "--python", python[0], "install", "--quiet", "--target", runtime]
+    subprocess.run([*pip, f"awslambdaric=={version('awslambdaric')}"], check=True)
+    with start_ministack() as aws:
+        outputs = create_stack(aws, {"Repositories": "acme/infra"})
+        function = aws.client("lambda").get_function_configuration(FunctionName="mergeform-webhook")
+        secret = aws.client("secretsmanager").get_secret_value(SecretId=outputs["WebhookSecretArn"])
+        body = json.dumps({"ref": "refs/heads/main", "repository": {"full_name": "acme/infra"}})
+        signature = hmac.new(secret["SecretString"].encode(), body.encode(), hashlib.sha256).hexdigest()
+        event = {
+            "version": "2.0",
+            "headers": {"x-github-event": "push", "x-hub-signature-256": f"sha256={signature}"},
+            "requestContext": {"http": {"method": "POST", "path": "/"}},
+            "body": body,
+            "isBase64Encoded": False,
+        }
+        env = {**aws.env, **function["Environment"]["Variables"], "PYTHONPATH": f"{release}:{runtime}"}
+        answer = lambda_runtime.invoke([*python, "-m", "awslambdaric", function["Handler"]], event, env)
+        runs = aws.client("stepfunctions").list_executions(stateMachineArn=outputs["StateMachineArn"])
+    assert (answer["statusCode"], len(runs["executions"])) == (202, 1)
+
+
+def test_the_host_bundle_holds_the_source_and_no_dependency(tmp_path):
+    (tmp_path / "bundle.zip").write_bytes(bundle.host_zip())
+    names = zipfile.ZipFile(tmp_path / "bundle.zip").namelist()
+    assert {name.split("/")[0] for name in names} == {"engine", "functions", "providers"}
