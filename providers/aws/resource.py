@@ -92,6 +92,8 @@ class AwsResource(AwsType, Resource["AwsConnection"]):
     # The attributes of upstream's resource identity; "account_id" is the provider's.
     identified_by: ClassVar[Sequence[str]] = ()
     identity_version: ClassVar[int] = 0
+    # For the reference page.
+    imported_by: ClassVar[str] = "its id"
 
     @classmethod
     def has_tags(cls) -> bool:

@@ -21,7 +21,7 @@ class TerraformData(Resource[Any]):
     def adjust_plan(self, plan: Plan) -> None:
         given = plan.new["input"]
         if plan.creating and _is_null(given):
-            plan.new["output"] = None
+            plan.new["output"] = given
         elif plan.changed("input"):
             plan.new["output"] = (
                 {"value": UNKNOWN, "type": given["type"]} if isinstance(given, dict) else UNKNOWN
@@ -31,7 +31,7 @@ class TerraformData(Resource[Any]):
         return {"id": str(uuid.UUID(change.token))}
 
     def read(self, state: Data) -> Data:
-        return {} if state["output"] is None and _is_null(state["input"]) else {"output": state["input"]}
+        return {"output": state["input"]}
 
     def delete(self, change: Change) -> None:
         """It exists only in state."""

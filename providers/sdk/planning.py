@@ -85,8 +85,16 @@ def _plan_elements(field: Field, members: Fields, old: Any, value: Any, lenient:
             for name, inner in members.items()
         )
 
+    def planned(before: Data | None, item: Data) -> Data:
+        element = plan_object(members, before, item, lenient)
+        if lenient and before is None and isinstance(field.type, SetType):
+            # As the older SDK plans them. Policy scanners tell an empty list from null.
+            unset = (name for name in members if element[name] is None)
+            element |= {name: members[name].zero for name in unset if members[name].zero in ("", [], {})}
+        return element
+
     return [
-        plan_object(members, before, item, lenient) if isinstance(item, dict) else item
+        planned(before, item) if isinstance(item, dict) else item
         for before, item in pair_up(field, old or [], _without_nulls(value), unchanged)
     ]
 

@@ -27,6 +27,7 @@ class Role(AwsResource):
     service = "iam"
     regional = False
     not_found = ("NoSuchEntity",)
+    imported_by = "its name"
     identified_by = ("account_id", "name")
     tagging = Tagging("tag_role", "untag_role", lambda state: {"RoleName": state["id"]})
     fields = schema(

@@ -21,6 +21,7 @@ _TAGS_REFUSED = ("AccessDenied: s3:TagResource", "MalformedXML", *inline_setting
 class Bucket(AwsResource):
     service = "s3"
     not_found = ("NoSuchBucket",)
+    imported_by = "its name"
     identified_by = ("account_id", "bucket", "region")
     tagged = True
     # Tags in CreateBucket need a permission that many roles lack, so no marker can be counted on.

@@ -23,6 +23,7 @@ _KEY_REUSE = "kms_data_key_reuse_period_seconds"
 class Queue(AwsResource):
     service = "sqs"
     not_found = ("AWS.SimpleQueueService.NonExistentQueue", "QueueDoesNotExist")
+    imported_by = "its URL"
     identified_by = ("url",)
     identity_version = 1
     tagging = Tagging("tag_queue", "untag_queue", lambda state: {"QueueUrl": state["id"]}, as_map=True)

@@ -22,6 +22,7 @@ def _target(state: Data) -> Data:
 class Parameter(AwsResource):
     service = "ssm"
     not_found = ("ParameterNotFound", "InvalidResourceId")
+    imported_by = "its name or ARN"
     identified_by = ("account_id", "name", "region")
     tagging = Tagging("add_tags_to_resource", "remove_tags_from_resource", _target)
     # The most that GetParameters takes.
