@@ -9,11 +9,12 @@ from typing import Any
 from engine.config.inputs import VariableInput
 from engine.config.static import BackendSettings, load_config
 from engine.config.tree import Config
-from engine.diagnostics import error
+from engine.diagnostics import DiagnosticError, Diagnostics, error
 from engine.eval.expressions import evaluate_constant
 from engine.ports.store import StateStore
 from engine.state.codec import decode_state
 from engine.syntax.files import parse_expression, parse_file
+from engine.testing.suite import DEFAULT_DIRECTORY, load_suite, read_suite_files
 from engine.values.codec import to_data
 from mergeform.backend_record import read_record, record_for, write_record
 from mergeform.disk import read_named
@@ -35,12 +36,20 @@ class BackendRequest:
 
 
 def install_modules(
-    folder: WorkingFolder, inputs: Sequence[VariableInput], upgrade: bool, report: Callable[[str], None]
+    folder: WorkingFolder,
+    inputs: Sequence[VariableInput],
+    upgrade: bool,
+    report: Callable[[str], None],
+    test_directory: str = DEFAULT_DIRECTORY,
 ) -> Config:
     installer = ModuleInstaller(folder.path, folder.environ, upgrade, report)
     config = load_config(folder.files, inputs, folder.workspace, installer.locate)
+    # A test file that cannot be read stops `test`, and need not stop anything else.
+    unreadable = Diagnostics()
+    suite_files = read_suite_files(folder.files, test_directory, unreadable)
+    load_suite(suite_files, folder.files, inputs, folder.workspace, installer.locate)
     installer.finish(config)
-    return config
+    return replace(config, warnings=[*config.warnings, *DiagnosticError(*unreadable).as_warnings()])
 
 
 def read_backend_config(folder: WorkingFolder, given: Sequence[str]) -> dict[str, Any]:

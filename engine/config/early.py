@@ -21,11 +21,11 @@ def fatal(summary: str, detail: str, where: Range) -> FatalError:
     return FatalError(Diagnostic(summary, detail, where))
 
 
-def ambient(traversal: Traversal, module: Module, files: Files, workspace: str) -> Value:
+def ambient(traversal: Traversal, module: Module, files: Files, workspace: str, root: str = ".") -> Value:
     """`path.*` and `terraform.workspace`."""
     name = traversal.steps[0] if traversal.steps else ""
     if traversal.root == "path" and name in ("module", "root", "cwd"):
-        return string(module.folder if name == "module" else "." if name == "root" else files.absolute("."))
+        return string(module.folder if name == "module" else root if name == "root" else files.absolute("."))
     if traversal.root != "path" and name == "workspace":
         return string(workspace)
     choices = (

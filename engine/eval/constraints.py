@@ -44,9 +44,9 @@ class Constraint:
     parts: "Mapping[str | int | None, Constraint]" = field(default_factory=dict)
 
     def convert(self, value: Value) -> Value:
-        return convert(self._with_defaults(value), self.type)
+        return convert(self.with_defaults(value), self.type)
 
-    def _with_defaults(self, value: Value) -> Value:
+    def with_defaults(self, value: Value) -> Value:
         if not (self.defaults or self.parts):
             return value
         if isinstance(value.raw, tuple):
@@ -63,7 +63,7 @@ class Constraint:
 
     def _part(self, step: str | int, item: Value) -> Value:
         part = self.parts.get(step) or self.parts.get(None)
-        return part._with_defaults(item) if part else item
+        return part.with_defaults(item) if part else item
 
 
 def _sequence_like(original: Value, items: list[Value]) -> Value:

@@ -29,7 +29,7 @@ def evaluate_as(expression: Expression, scope: Scope, wanted: Type, summary: str
     return value
 
 
-def _message(condition: Condition, scope: Scope) -> str:
+def failure_message(condition: Condition, scope: Scope) -> str:
     message = evaluate_as(condition.message, scope, STRING, "Invalid error message")
     if message.marks:
         return "The error message holds a sensitive value, so it is not shown."
@@ -61,9 +61,8 @@ class Checks:
                 statuses.append("unknown")
             elif not verdict.raw:
                 statuses.append("fail")
-                failures.append(
-                    Diagnostic(summary, _message(condition, scope), condition.test.range, severity, address)
-                )
+                message = failure_message(condition, scope)
+                failures.append(Diagnostic(summary, message, condition.test.range, severity, address))
         messages = tuple(failure.detail for failure in failures)
         self.results[address] = CheckResult(kind, declaration, address, _worst(statuses), messages)
         if failures and severity is Severity.ERROR:
@@ -75,7 +74,7 @@ def check_syntax(conditions: Sequence[Condition], scope: Scope) -> None:
     """Finds mistakes in the expressions, whatever their verdict."""
     for condition in conditions:
         evaluate_as(condition.test, scope, BOOL, "Invalid condition result")
-        _message(condition, scope)
+        failure_message(condition, scope)
 
 
 def stored_checks(results: Iterable[CheckResult]) -> list[dict[str, Any]] | None:

@@ -103,7 +103,8 @@ class Scope:
         if root == "module":
             return self._module(traversal)
         if root in ("path", "terraform", "tofu"):
-            return ambient(traversal, here.module, here.world.config.files, here.world.config.workspace), 1
+            config = here.world.config
+            return ambient(traversal, here.module, config.files, config.workspace, config.root.folder), 1
         if root == "self":
             if self.self_value is None:
                 detail = '"self" is for provisioners, connections and postconditions only.'

@@ -42,6 +42,13 @@ run_flags = together(
     ),
     switch("-compact-warnings", "Show only the summaries of warnings."),
 )
+test_directory_flag = valued(
+    "-test-directory",
+    "DIR",
+    'Where test files are, besides the folder itself. "tests" by default.',
+    type=click.Path(),
+    default="tests",
+)
 json_stream_flag = switch("-json", "Print a stream of JSON messages.", to="json_stream")
 
 

@@ -38,8 +38,13 @@ def abruptly() -> AbstractContextManager[None]:
     return _handled(signal.default_int_handler)
 
 
-def gracefully(stop: threading.Event) -> AbstractContextManager[None]:
-    """The first signal sets `stop`, and the second ends the process."""
+def gracefully(
+    stop: threading.Event, rescue: Callable[[], str] | None = None
+) -> AbstractContextManager[None]:
+    """The first signal sets `stop`, and the second ends the process.
+
+    `rescue` saves what no journal holds, and returns what to say about it.
+    """
     received = False
 
     # This may run while the same thread holds the lock of a stream or of `stop`, so it takes neither.
@@ -47,7 +52,10 @@ def gracefully(stop: threading.Event) -> AbstractContextManager[None]:
         nonlocal received
         # A closing terminal may send its signal twice, and nobody is there to be impatient.
         if received and signal.Signals(number).name != "SIGHUP":
-            _tell(_EXITING + (_SHOW_CURSOR if os.isatty(2) else b""))
+            words = (
+                f"\nTwo interrupts received. Exiting at once.\n{rescue()}".encode() if rescue else _EXITING
+            )
+            _tell(words + (_SHOW_CURSOR if os.isatty(2) else b""))
             os._exit(1)
         received = True
         _thread.start_new_thread(stop.set, ())

@@ -47,9 +47,9 @@ class JsonView:
         self._out = out
         self._shown: set[Diagnostic] = set()
         own = own_version()
-        self._emit("version", f"mergeform {own}", mergeform=own, terraform=COMPATIBLE_VERSION, ui=UI_VERSION)
+        self.emit("version", f"mergeform {own}", mergeform=own, terraform=COMPATIBLE_VERSION, ui=UI_VERSION)
 
-    def _emit(self, kind: str, message: str, level: str = "info", **fields: Any) -> None:
+    def emit(self, kind: str, message: str, level: str = "info", **fields: Any) -> None:
         now = datetime.now().astimezone().isoformat(timespec="microseconds")
         header = {"@level": level, "@message": message, "@module": "mergeform.ui", "@timestamp": now}
         self._out.write(dump_json({**header, **fields, "type": kind}) + "\n")
@@ -59,13 +59,13 @@ class JsonView:
             if item not in self._shown:
                 self._shown.add(item)
                 label, level = ("Error", "error") if item.is_error else ("Warning", "warn")
-                self._emit(
+                self.emit(
                     "diagnostic", f"{label}: {item.summary}", level, diagnostic=diagnostic_to_json(item)
                 )
 
     def note(self, *texts: str) -> None:
         for text in filter(None, texts):
-            self._emit("log", text)
+            self.emit("log", text)
 
     def progress(self, live: bool) -> AbstractContextManager[Callable[[Progress], None]]:
         return tracking(self._hook)
@@ -85,17 +85,17 @@ class JsonView:
         if family != "provision" and event.subject and not deleted:
             hook |= {"id_key": "id", "id_value": event.subject}
         if known:
-            self._emit(f"{family}_{_PHASES[event.phase]}", event.message, hook=hook)
+            self.emit(f"{family}_{_PHASES[event.phase]}", event.message, hook=hook)
 
     def plan(self, plan: Plan) -> None:
         for change in plan.drift:
             data = _change(change)
-            self._emit("resource_drift", f"{change.address}: Drift detected ({data['action']})", change=data)
+            self.emit("resource_drift", f"{change.address}: Drift detected ({data['action']})", change=data)
         for change in plan.changes:
             forgets_data = change.address.resource.mode is Mode.DATA and change.action is Action.DELETE
             if change.is_change and not forgets_data:
                 data = _change(change)
-                self._emit("planned_change", f"{change.address}: Plan to {data['action']}", change=data)
+                self.emit("planned_change", f"{change.address}: Plan to {data['action']}", change=data)
         self._summary(f"Plan: {plan_summary(plan.counts)}.", plan.counts, "plan")
         outputs = {
             output.name: {
@@ -105,7 +105,7 @@ class JsonView:
             for output in plan.outputs
         }
         if outputs:
-            self._emit("outputs", f"Outputs: {len(outputs)}", outputs=outputs)
+            self.emit("outputs", f"Outputs: {len(outputs)}", outputs=outputs)
 
     def applied(self, counts: Counts, mode: PlanMode) -> None:
         self._summary(
@@ -121,14 +121,14 @@ class JsonView:
             "forget": counts.forget,
             "operation": operation,
         }
-        self._emit("change_summary", message, changes=changes)
+        self.emit("change_summary", message, changes=changes)
 
     def outputs(self, outputs: Mapping[str, StoredOutput]) -> None:
         data = {name: output_to_json(output) for name, output in sorted(outputs.items())}
         for item in data.values():
             if item["sensitive"]:
                 del item["value"]
-        self._emit("outputs", f"Outputs: {len(data)}", outputs=data)
+        self.emit("outputs", f"Outputs: {len(data)}", outputs=data)
 
 
 def _resource(address: InstanceAddress) -> dict[str, Any]:

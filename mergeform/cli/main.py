@@ -33,6 +33,7 @@ COMMANDS = {
     "refresh": "mergeform.cli.planning:refresh",
     "state": "mergeform.cli.state:state",
     "taint": "mergeform.cli.state:taint",
+    "test": "mergeform.cli.test:test",
     "untaint": "mergeform.cli.state:untaint",
     "version": "mergeform.cli.about:version",
     "workspace": "mergeform.cli.workspace:workspace",

@@ -7,7 +7,7 @@ import click
 
 from engine.diagnostics import error
 from engine.render.lines import Line, Span, Style
-from mergeform.cli.command import command, input_flag, lock_flags, variable_flags
+from mergeform.cli.command import command, input_flag, lock_flags, test_directory_flag, variable_flags
 from mergeform.cli.flags import switch, valued
 from mergeform.cli.session import Session
 from mergeform.initialize import BackendRequest, install_modules, read_backend_config, settle_backend
@@ -36,6 +36,7 @@ from providers.sources.installer import fetch_module
     type=click.Choice(["readonly"]),
     expose_value=False,
 )
+@test_directory_flag
 @variable_flags
 @input_flag
 @lock_flags
@@ -49,6 +50,7 @@ def init(
     install: bool,
     upgrade: bool,
     from_module: str | None,
+    test_directory: str,
 ) -> None:
     """Install modules, and set up or change the backend."""
     folder, migrate = session.folder, migrate_state or force_copy
@@ -69,7 +71,9 @@ def init(
             session.out.say(f'Copied the state of workspace "{workspace}".')
         session.out.say(f'Using the "{block.type if block else "local"}" backend.')
     config = (
-        install_modules(folder, session.inputs, upgrade, session.out.say) if install else session.config()
+        install_modules(folder, session.inputs, upgrade, session.out.say, test_directory)
+        if install
+        else session.config()
     )
     with session.context() as context:
         for source in config.provider_sources():
@@ -94,10 +98,11 @@ def _copy_module(session: Session, source: str) -> None:
 
 @command("get")
 @switch("-update", "Install the newest modules that the constraints allow.")
+@test_directory_flag
 @variable_flags
-def get(session: Session, update: bool) -> None:
+def get(session: Session, update: bool, test_directory: str) -> None:
     """Install modules."""
     if session.folder.has_configuration:
         session.view.diagnostics(
-            install_modules(session.folder, session.inputs, update, session.out.say).warnings
+            install_modules(session.folder, session.inputs, update, session.out.say, test_directory).warnings
         )
