@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from threading import Event
 
 from engine.config.inputs import VariableInput, automatic_inputs, inputs_from_environment, inputs_from_file
 from engine.config.loader import is_config_file
@@ -124,7 +125,8 @@ class WorkingFolder:
         from providers.provisioners.registry import provisioners
         from providers.registry import ProviderRegistry
 
-        yield Context(ProviderRegistry(self.environ, self.path), provisioners(self.path, self.environ))
+        providers, stop = ProviderRegistry(self.environ, self.path), Event()
+        yield Context(providers, provisioners(self.path, self.environ, stop), stop=stop)
 
 
 def stranded_workspaces(old: Backend, new: Backend) -> list[str]:

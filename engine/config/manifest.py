@@ -110,16 +110,25 @@ def _same(installed: RegistrySource | Package | None, wanted: RegistrySource | P
     return installed == wanted
 
 
-def local_records(config: Config) -> dict[str, Record]:
+def local_records(config: Config, modules_folder: str) -> dict[str, Record]:
     """We need none of these, but OpenTofu takes a local module without a record as not installed."""
     functions = builtin_functions(FunctionContext(config.files, plan_time=None, applying=False))
     inputs = {item.name: item for item in config.inputs}
     scopes = {"": EarlyScope(config.root, config.files, config.workspace, functions, inputs)}
     records = {}
+    # For each module, the call that downloaded the package that it is in.
+    packages = {"": ""}
     for path, module in config.modules.items():
         if path:
-            call, parent = config.call(path), scopes[".".join(path[:-1])]
-            scopes[".".join(path)] = parent.child(call, module)
-            if is_local(source := evaluate(call.source, parent).raw):
-                records[".".join(path)] = Record(source, module.folder)
+            call, key, parent = config.call(path), ".".join(path), ".".join(path[:-1])
+            source = evaluate(call.source, scopes[parent]).raw
+            scopes[key] = scopes[parent].child(call, module)
+            package = packages[key] = packages[parent] if is_local(source) else key
+            if package not in ("", key) and not f"{module.folder}/".startswith(
+                f"{modules_folder}/{package}/"
+            ):
+                detail = "This path leads out of its package, which is all that is downloaded."
+                raise error("Invalid module source", detail, call.source.range)
+            if is_local(source):
+                records[key] = Record(source, module.folder)
     return records

@@ -14,7 +14,7 @@ _FORGES = ("github.com", "bitbucket.org")
 _NAME = r"[0-9A-Za-z](?:[0-9A-Za-z_-]{0,62}[0-9A-Za-z])?"
 _REGISTRY = re.compile(rf"(?:([\w-]+(?:\.[\w-]+)+(?::\d{{1,5}})?)/)?({_NAME}/{_NAME}/[0-9a-z]{{1,64}})")
 _SCP = re.compile(r"(?:([^@/:]+)@)?([^@/:]+):/?(.+)")
-_USER_INFO = re.compile(r'(ssh)?://([^\s"/:]+:(?!\d+/)[^\s"]+|[^\s"/]+)@')
+_USER_INFO = re.compile(r'(ssh)?://([^\s"/]+|[^\s"/:]+:(?!\d+/)[^\s"]+)@')
 _PARAMETER = re.compile(r"[?&]([\w.-]+)=([^&\s\"]+)")
 _PLAIN_PARAMETERS = ("ref", "rev", "depth", "archive", "checksum", "region", "version", "aws_profile")
 
@@ -74,7 +74,7 @@ def parse_source(source: str) -> RegistrySource | Package:
 
 
 def parse_package(source: str) -> Package:
-    if not source.isprintable():
+    if not source.isprintable() or "%00" in source.partition("?")[0]:
         raise _invalid("A source cannot hold control characters.")
     forced = re.match(r"([A-Za-z0-9]+)::", source)
     address, subfolder = _split_subfolder(source[forced.end() :] if forced else source)

@@ -2,16 +2,20 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from threading import Event
 
 from engine.ports.provisioner import Provisioner
 from providers.provisioners.local_exec import LocalExec
 from providers.provisioners.remote import File, RemoteExec
 
 
-def provisioners(folder: Path, environ: Mapping[str, str]) -> Mapping[str, Provisioner]:
-    """Relative paths start at `folder`, and commands get `environ`."""
+def provisioners(
+    folder: Path, environ: Mapping[str, str], stop: Event | None = None
+) -> Mapping[str, Provisioner]:
+    """Relative paths start at `folder`, and commands get `environ`. `stop` ends the wait for a host."""
+    stop = stop or Event()
     return {
-        "file": File(folder, environ),
+        "file": File(folder, environ, stop),
         "local-exec": LocalExec(folder, environ),
-        "remote-exec": RemoteExec(folder, environ),
+        "remote-exec": RemoteExec(folder, environ, stop),
     }

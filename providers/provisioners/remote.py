@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from threading import Event
 from typing import TYPE_CHECKING, Any
 
 from engine.diagnostics import error
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 class _Remote:
     folder: Path
     environ: Mapping[str, str]
+    stop: Event
 
     connection_schema = CONNECTION
 
@@ -35,7 +37,7 @@ class _Remote:
 
         settings = read_connection(connection, self.environ)
         try:
-            with connected(settings, self.folder, output) as open_channel:
+            with connected(settings, self.folder, output, self.stop) as open_channel:
                 yield Shell(open_channel, settings)
         except SSH_FAILURES as failure:
             raise error(f"{name} provisioner error", f"{describe(failure)}.") from None
@@ -84,7 +86,9 @@ class RemoteExec(_Remote):
 
 def _run_script(shell: "Shell", script: bytes, output: Output) -> None:
     path = shell.settings.script_path.replace("%RAND%", str(secrets.randbits(31)))
-    command = shell.quote(path if "/" in path or shell.settings.windows else f"./{path}")
+    command = shell.quote(
+        path if path.startswith(("/", "./", "~/")) or shell.settings.windows else f"./{path}"
+    )
     if shell.settings.windows:
         shell.put(script, path)
     else:
@@ -100,8 +104,8 @@ def _run_script(shell: "Shell", script: bytes, output: Output) -> None:
         with suppress(OSError):
             shell.put(b"", path)
     if status:
-        hint = " Its first line ends in CRLF." if script.partition(b"\n")[0].endswith(b"\r") else ""
-        hint = "" if shell.settings.windows else hint
+        crlf = b"\r\n" in script and not shell.settings.windows
+        hint = " It has CRLF line endings, which a Unix shell does not understand." if crlf else ""
         raise error("remote-exec provisioner error", f"The script {path} exited with status {status}.{hint}")
 
 
@@ -130,8 +134,7 @@ class File(_Remote):
             if source is None:
                 shell.put(given["content"].encode(), destination)
             elif path.is_dir():
-                contents_only = source.endswith(("/", "/.")) or source == "."
-                shell.put_tree(sorted(path.iterdir()) if contents_only else [path], destination)
+                shell.put_folder(path, destination, contents_only=source.rpartition("/")[2] in ("", "."))
             else:
                 shell.put(path, destination)
 

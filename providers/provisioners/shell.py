@@ -55,13 +55,13 @@ class Shell:
         with self._receiver("-d", folder or ".") as sink:
             sink.send_file(name, source, mode)
 
-    def put_tree(self, paths: Sequence[Path], destination: str) -> None:
-        with self._receiver("-r", destination) as sink:
-            sink.send_tree(paths, ())
+    def put_folder(self, folder: Path, destination: str, contents_only: bool) -> None:
+        with self._receiver("-r -d" if contents_only else "-r", destination) as sink:
+            sink.send_tree(sorted(folder.iterdir()) if contents_only else [folder], ())
 
     @contextmanager
-    def _receiver(self, flag: str, target: str) -> Iterator["_Sink"]:
-        with self._open_channel(f"scp {flag} -t -- {self.quote(target)}", False) as channel:
+    def _receiver(self, flags: str, target: str) -> Iterator["_Sink"]:
+        with self._open_channel(f"scp {flags} -t -- {self.quote(target)}", False) as channel:
             sink = _Sink(channel)
             sink.confirm()
             yield sink

@@ -50,7 +50,7 @@ def describe(failure: Exception) -> str:
 
 @contextmanager
 def connected(
-    settings: Connection, folder: Path, output: Output
+    settings: Connection, folder: Path, output: Output, stop: threading.Event
 ) -> Iterator[Callable[[str, bool], paramiko.Channel]]:
     """Gives a function that starts a command, on a terminal or not, and whose failures are OSErrors."""
     with ExitStack() as stack:
@@ -63,7 +63,7 @@ def connected(
         checked = "checking" if settings.target.host_key else "not checking"
         # No name is shown: only errors have sensitive values taken out of them.
         output(f"Connecting to remote host via SSH{through}, {checked} its host key...")
-        transport = _keep_trying(settings, hops, stack, output)
+        transport = _keep_trying(settings, hops, stack, output, stop)
         output("Connected!")
 
         def start(command: str, terminal: bool) -> paramiko.Channel:
@@ -99,7 +99,7 @@ def _hop(login: Login, agent_keys: Sequence[paramiko.PKey]) -> _Hop:
 
 
 def _keep_trying(
-    settings: Connection, hops: Sequence[_Hop], stack: ExitStack, output: Output
+    settings: Connection, hops: Sequence[_Hop], stack: ExitStack, output: Output, stop: threading.Event
 ) -> paramiko.Transport:
     """Refusals are tried again too: a new host often runs sshd before it has its keys and users."""
     deadline, pause = time.monotonic() + settings.timeout, 0.5
@@ -112,7 +112,8 @@ def _keep_trying(
                 detail = f"Gave up on {settings.target} after {settings.timeout:g} s: {describe(failure)}."
                 raise error("Cannot connect by SSH", detail) from None
             output(f"{_without_names(failure)}; trying again...")
-        time.sleep(min(pause, remaining))
+        if stop.wait(min(pause, remaining)):
+            raise error("Cannot connect by SSH", f"Interrupted while waiting for {settings.target}.")
         pause = min(pause * 2, LONGEST_PAUSE)
 
 

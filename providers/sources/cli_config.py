@@ -1,5 +1,6 @@
 """What OpenTofu's CLI configuration and TF_TOKEN_ variables say about registry hosts."""
 
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -13,6 +14,8 @@ from engine.syntax.files import parse_file
 from engine.values.codec import to_data
 
 _BLOCKS = arguments.schema("", credentials=("host",), host=("host",), credentials_helper=("name",))
+# Its quoted argument names are the one piece of HCL 1 in common use that HCL 2 rejects.
+_DEV_OVERRIDES = re.compile(rb'^[ \t]*dev_overrides\s*\{(?:"[^"\n]*"|[^"}])*\}', re.MULTILINE)
 
 
 @dataclass
@@ -67,7 +70,7 @@ def _files(environ: Mapping[str, str]) -> list[Path]:
 
 
 def _read(path: Path, settings: HostSettings) -> None:
-    data = path.read_bytes()
+    data = _DEV_OVERRIDES.sub(lambda block: b"\n" * block[0].count(b"\n"), path.read_bytes())
     # Whatever its name, a file may be JSON.
     is_json = data.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"{")
     name = f"{path}.json" if is_json and path.suffix != ".json" else str(path)

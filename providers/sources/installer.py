@@ -77,9 +77,9 @@ class ModuleInstaller:
                 record = self._install(key, request.source, source, constraints)
         return record.folder
 
-    def finish(self, config: Config | None = None) -> None:
+    def finish(self, config: Config) -> None:
         """`config`, as loaded through `locate`, tells of the local modules."""
-        local = local_records(config) if config else {}
+        local = local_records(config, self._modules)
         for key, record in local.items():
             if self._records.get(key) != record:
                 self._report(f"- {key} in {record.folder}")
@@ -111,6 +111,7 @@ class ModuleInstaller:
             if self._records.pop(key, None):
                 self._save()
             if os.path.lexists(home):
+                self._fetched = {it: place for it, place in self._fetched.items() if place != home}
                 home.rename(Path(scratch, "replaced"))
             staged.rename(home)
         self._fetched[whole] = home

@@ -120,8 +120,10 @@ class Web:
             machines = netrc.netrc(path)
         except (netrc.NetrcParseError, UnicodeError):
             # Its message would quote the file.
-            raise error(_FAILED, f"{path} is not a valid netrc file.") from None
-        found = machines.hosts.get(url.netloc.decode()) or machines.authenticators(url.host)
+            raise error(
+                _FAILED, f"{path} is not a valid netrc file in UTF-8 without a byte order mark."
+            ) from None
+        found = machines.hosts.get(url.netloc.decode()) or machines.hosts.get(url.host)
         return (found[0], found[2] or "") if found else None
 
 
