@@ -13,7 +13,7 @@ PLAN_CONTEXT = "mergeform/plan"
 SETTINGS_CONTEXT = "mergeform/settings"
 
 HOLD_ADVICE = (
-    "Nothing was changed. To go on, open a pull request that touches the stack (a comment in one of its "
+    "A held stack is left as it was. To go on, open a pull request that touches it (a comment in one of its "
     "files will do). Its plan shows everything that is waiting, and merging it applies that."
 )
 ERROR_ADVICE = "It is planned again at the next drift check, and at the next merge that touches it."

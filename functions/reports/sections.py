@@ -64,6 +64,7 @@ def table(reports: Sequence[StackReport], room: int) -> str:
         figures = [f"{report.counts[key]:,}" if key in report.counts else "" for key in _COLUMNS]
         figures[2:] = [f"**{figure}**" if figure else "" for figure in figures[2:]]
         state = f" **{_STATES[report.kind]}**" if report.kind in _STATES else ""
+        state += " applied" * (report.kind == "applied")
         rows.append(f"| {cell(report.stack)}{state} | {' | '.join(figures)} |")
     head = "| Stack | Add | Change | Replace | Destroy |\n| :-- | --: | --: | --: | --: |\n"
     return head + fit_lines(rows, room - len(head), "| and {} more | | | | |")
