@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from engine.diagnostics import Range, SourceFile
+from engine.diagnostics import Range, SourceFile, error
 from engine.syntax.body import Body, Expression
 from engine.syntax.data import root_body
 from engine.syntax.expression_parser import ExpressionParser
@@ -26,6 +26,10 @@ def parse_file(name: str, data: bytes) -> Body:
         from engine.syntax.yaml_parser import parse_yaml
 
         return root_body(parse_yaml(file))
+    if "\n" not in file.text and (at := file.text.strip().find("\r")) >= 0:
+        # A comment on the first line would swallow the whole file, which would then declare nothing.
+        detail = "Lines must end with LF or CRLF, not with CR alone."
+        raise error("Invalid line ending", detail, Range(file, at, at + 1))
     return parse_native(file)
 
 

@@ -144,3 +144,8 @@ def test_expressions_and_templates_on_their_own():
         parse_expression("1 2", "flag")
     with pytest.raises(DiagnosticError, match="UTF-8"):
         parse_expression('"\udcff"', "flag")
+
+
+def test_a_comment_does_not_swallow_a_file_with_cr_line_endings():
+    with pytest.raises(DiagnosticError, match="CR alone"):
+        parse_file("main.tf", b"# note\ra = 1\r")
