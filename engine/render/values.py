@@ -71,6 +71,12 @@ def present(value: Value | None) -> Value | None:
     return None if value is None or value.is_null else value
 
 
+def _was_unset(before: Value | None, after: Value | None) -> bool:
+    """Many providers store "" for a string that is not set, and losing that is no change."""
+    is_empty = before is not None and before.raw == "" and not before.marks
+    return is_empty and (after is None or not after.is_known)
+
+
 def _by_step(paths: Sequence[Path]) -> dict[str | int, list[Path]]:
     below: dict[str | int, list[Path]] = {}
     for path in paths:
@@ -329,11 +335,13 @@ class DiffWriter:
         blocks: list[tuple[str, Pair, Block]] = []
         for name, member in _members(pair):
             before, after = present(member.before), present(member.after)
-            if before is None and after is None:
-                continue
             attribute = block.attributes.get(name)
             if attribute and (attribute.sensitive or attribute.write_only):
                 before, after = (side and side.marked(SENSITIVE) for side in (before, after))
+            if _was_unset(before, after) and not member.forcing:
+                before = None
+            if before is None and after is None:
+                continue
             member = Pair(before, after, member.forcing, attribute.nested if attribute else None)
             if nested := block.blocks.get(name):
                 blocks += ((title, one, nested.block) for title, one in _blocks(name, member, nested))

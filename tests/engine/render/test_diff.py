@@ -55,6 +55,16 @@ def expect(text):
     return dedent(text).strip("\n").rstrip()
 
 
+def test_an_empty_string_counts_as_not_set_unless_it_is_secret_or_forces_replacement():
+    before, after = {"id": "", "size": "", "password": ""}, {"id": UNKNOWN}
+    shown = plain(lines(before, after))
+    assert "+ id       = (known after apply)" in shown
+    assert "- password = (sensitive value) -> null" in shown
+    assert "size" not in shown
+    forced = plain(lines(before, after, Action.DELETE_THEN_CREATE, replace_paths=(("size",),)))
+    assert '- size     = "" -> null # forces replacement' in forced
+
+
 def test_blocks_sets_maps_and_what_forces_replacement():
     before = {
         "id": "i-1",
