@@ -1,0 +1,278 @@
+"""The runner off the demo's happy path: one deployment of the real template, and a repository a test."""
+
+import contextlib
+import hashlib
+import hmac
+import json
+import uuid
+
+import httpx
+import pytest
+from botocore.exceptions import ClientError
+
+from infra.local.aws import start_ministack
+from infra.local.served import ServedRepository
+from infra.local.stack import deploy
+from tests.support.slow_aws import slow_aws
+
+REPOSITORIES = 6
+
+
+@pytest.fixture(scope="module")
+def deployment(gitea):
+    unused = [gitea.new_repository() for _ in range(REPOSITORIES)]
+    with start_ministack(enforce_roles=True) as aws:
+        stack = deploy(aws, gitea, unused)
+        for repository in unused:
+            repository.add_collaborator(stack.bot, "admin")
+        yield stack, unused
+
+
+@pytest.fixture
+def stack(deployment):
+    yield deployment[0]
+    deployment[0].wait_until_idle()
+
+
+@pytest.fixture
+def repository(deployment, stack):
+    return deployment[1].pop()
+
+
+@pytest.fixture
+def served(stack, repository):
+    stack.connect(repository)
+    return ServedRepository(stack, repository)
+
+
+def parameter(name, value='"1"', label="it"):
+    return f"""
+resource "aws_ssm_parameter" "{label}" {{
+  name  = "{name}"
+  type  = "String"
+  value = {value}
+}}
+"""
+
+
+def values(stack, path):
+    pages = stack.aws.client("ssm").get_paginator("get_parameters_by_path").paginate(Path=path)
+    return {found["Name"]: (found["Value"], found["Version"]) for found in pages.search("Parameters")}
+
+
+def propose(served, branch, text):
+    served.repository.push(branch, {"app/main.tf": text})
+    number = served.repository.open_pull(branch, branch)
+    return number, served.wait_for_plan(number)
+
+
+def runs_for(stack, repository):
+    describe = stack.aws.client("stepfunctions").describe_execution
+    runs = [describe(executionArn=run["executionArn"]) for run in stack.runs()]
+    return [run for run in runs if json.loads(run["input"]).get("repository") == repository.full_name]
+
+
+@contextlib.contextmanager
+def reconfigured(stack, name, variables, **settings):
+    functions, name = stack.aws.client("lambda"), f"mergeform-{name}"
+    before = functions.get_function_configuration(FunctionName=name)
+    environment = {"Variables": {**before["Environment"]["Variables"], **variables}}
+    functions.update_function_configuration(FunctionName=name, Environment=environment, **settings)
+    try:
+        yield
+    finally:
+        functions.update_function_configuration(
+            FunctionName=name, Environment=before["Environment"], **{key: before[key] for key in settings}
+        )
+
+
+def test_a_delivery_starts_one_run_and_only_if_it_is_signed(stack, repository):
+    body = json.dumps({"ref": "refs/heads/main", "repository": {"full_name": repository.full_name}})
+    headers = {"X-Gitea-Event": "push", "X-Gitea-Delivery": str(uuid.uuid4())}
+
+    def deliver(secret):
+        signature = {
+            "X-Gitea-Signature": hmac.new(secret.encode(), body.encode(), hashlib.sha256).hexdigest()
+        }
+        signed = {**headers, **signature} if secret else headers
+        answer = httpx.post(stack.webhook_url, content=body, headers=signed, timeout=120, trust_env=False)
+        return answer.status_code, len(runs_for(stack, repository))
+
+    assert deliver("") == (401, 0)
+    assert deliver("another secret") == (401, 0)
+    assert deliver(stack.webhook_secret) == (202, 1)
+    assert deliver(stack.webhook_secret) == (200, 1)
+
+
+def test_a_broken_configuration_gets_a_comment_that_the_fix_replaces(served):
+    number, plan = propose(served, "broken", parameter("/broken/it", "var.missing"))
+    assert plan.state == "failure"
+    assert "app/main.tf:5" in plan.body
+    assert "value = var.missing" in plan.body
+
+    served.repository.push("broken", {"app/main.tf": parameter("/broken/it")})
+    fixed = served.wait_for_plan(number)
+    assert (fixed.state, fixed.summary, fixed.url) == ("success", "Plan: 1 to add", plan.url)
+    assert "var.missing" not in fixed.body
+
+
+def test_an_apply_that_differs_from_its_review_is_held_until_it_is_reviewed(served, stack):
+    ssm = stack.aws.client("ssm")
+    ssm.put_parameter(Name="/held-input", Type="String", Value="reviewed")
+    text = 'data "aws_ssm_parameter" "input" { name = "/held-input" }\n'
+    text += parameter("/held/it", "data.aws_ssm_parameter.input.value")
+    number, _ = propose(served, "first", text)
+    ssm.put_parameter(Name="/held-input", Type="String", Value="changed-since", Overwrite=True)
+    served.repository.merge(number)
+    held = served.wait_for_apply(number, "app")
+    assert (held.state, held.summary) == ("failure", "Held: 1 change not reviewed")
+    assert "aws_ssm_parameter.it" in held.body
+    assert "changed-since" not in held.body
+    assert values(stack, "/held") == {}
+
+    number, _ = propose(served, "second", f"# Reviewed again.\n{text}")
+    served.repository.merge(number, "squash")
+    assert served.wait_for_apply(number, "app").summary == "Applied: 1 added"
+    assert values(stack, "/held") == {"/held/it": ("changed-since", 1)}
+
+
+def test_a_fork_is_not_planned(served, stack, gitea):
+    served.repository.fork(gitea.reader).push("theirs", {"app/main.tf": parameter("/fork/it")})
+    number = served.repository.open_pull(f"{gitea.reader.name}:theirs", "From a fork", user=gitea.reader)
+    answer = served.wait_for_plan(number)
+    assert "Not planned" in answer.body
+    assert "fork" in answer.body
+    stack.wait_until_idle()
+    assert {function for function, _ in logged(stack, served.repository)} == {"webhook", "plan"}
+
+
+def test_the_sweep_plans_and_applies_what_no_webhook_announced(stack, repository):
+    served = ServedRepository(stack, repository)
+    repository.push("quiet", {"app/main.tf": parameter("/swept/it")})
+    number = repository.open_pull("quiet", "No webhook")
+    stack.fire_schedule("sweep")
+    assert served.wait_for_plan(number).summary == "Plan: 1 to add"
+    stack.wait_until_idle()
+    repository.merge(number)
+    stack.fire_schedule("sweep")
+    assert served.wait_for_apply(number, "app").summary == "Applied: 1 added"
+    assert values(stack, "/swept") == {"/swept/it": ("1", 1)}
+
+
+def test_an_apply_longer_than_an_invocation_is_suspended_and_resumed(served, stack):
+    # Each waits for the one before it, so together they take longer than the function may run.
+    count, timeout = 25, 24
+    text = parameter("/slow/0", label="p0") + "".join(
+        parameter(f"/slow/{i}", f"aws_ssm_parameter.p{i - 1}.version", f"p{i}") for i in range(1, count)
+    )
+    with (
+        slow_aws(stack.aws.url, "PutParameter", seconds=1) as url,
+        reconfigured(stack, "planner", {"AWS_ENDPOINT_URL": url}),
+        reconfigured(stack, "apply", {"AWS_ENDPOINT_URL": url}, Timeout=timeout),
+    ):
+        number, _ = propose(served, "slow", text)
+        served.repository.merge(number)
+        applied = served.wait_for_apply(number, "app")
+        stack.wait_until_idle()
+    assert applied.summary == f"Applied: {count} added"
+    assert values(stack, "/slow") == {f"/slow/{i}": ("1", 1) for i in range(count)}
+    events = [event for run in runs_for(stack, served.repository) for event in history(stack, run)]
+    assert not [event for event in events if event["type"].endswith(("Failed", "TimedOut"))]
+    assert {("planner", None), ("apply", "wait")} <= logged(stack, served.repository)
+    locks = stack.aws.client("dynamodb").scan(TableName=stack.outputs["LockTableName"])["Items"]
+    assert not [item for item in locks if "Info" in item]
+
+
+def history(stack, run):
+    pages = stack.aws.client("stepfunctions").get_paginator("get_execution_history")
+    return list(pages.paginate(executionArn=run["executionArn"]).search("events"))
+
+
+def logged(stack, repository):
+    """Which functions worked on a repository, and what they answered the state machine."""
+    records = [json.loads(line) for line in stack.logs(lines=None).splitlines() if line.startswith("{")]
+    ours = [record for record in records if record.get("repository") == repository.full_name]
+    return {(record["function_name"].removeprefix("mergeform-"), record.get("status")) for record in ours}
+
+
+def client_of_role(stack, role_arn, service):
+    """Call the local AWS with a role's rights. Its root user first adds itself to the role's trust."""
+    iam, name = stack.aws.client("iam"), role_arn.rpartition("/")[2]
+    trust = iam.get_role(RoleName=name)["Role"]["AssumeRolePolicyDocument"]
+    root = {
+        "Effect": "Allow",
+        "Principal": {"AWS": "arn:aws:iam::000000000000:root"},
+        "Action": "sts:AssumeRole",
+    }
+    iam.update_assume_role_policy(RoleName=name, PolicyDocument=json.dumps({**trust, "Statement": [root]}))
+    try:
+        keys = stack.aws.client("sts").assume_role(RoleArn=role_arn, RoleSessionName="test")["Credentials"]
+    finally:
+        iam.update_assume_role_policy(RoleName=name, PolicyDocument=json.dumps(trust))
+    return stack.aws.client(
+        service,
+        aws_access_key_id=keys["AccessKeyId"],
+        aws_secret_access_key=keys["SecretAccessKey"],
+        aws_session_token=keys["SessionToken"],
+    )
+
+
+def permitted(stack, role_arn):
+    """Which of the runner's sensitive calls succeed under a role."""
+    outputs = stack.outputs
+    s3, secrets, dynamodb, sts = (
+        client_of_role(stack, role_arn, service) for service in ("s3", "secretsmanager", "dynamodb", "sts")
+    )
+    bucket, state = outputs["BucketName"], "state/probe/probe/default.tfstate"
+    stack.aws.client("s3").put_object(Bucket=bucket, Key=state, Body=b"{}")
+    calls = {
+        "read state": lambda: s3.get_object(Bucket=bucket, Key=state),
+        "write state": lambda: s3.put_object(Bucket=bucket, Key=state, Body=b"{}"),
+        "write a review": lambda: s3.put_object(Bucket=bucket, Key="reviews/probe", Body=b"{}"),
+        # ministack does not know dynamodb:LeadingKeys, so it cannot show which records a role may write.
+        "write a record": lambda: dynamodb.put_item(
+            TableName=outputs["RecordTableName"], Item={"scope": {"S": "posting/probe"}, "name": {"S": "1"}}
+        ),
+        "read the forge's secret": lambda: secrets.get_secret_value(SecretId=outputs["ForgeSecretArn"]),
+        "read the webhook's secret": lambda: secrets.get_secret_value(SecretId=outputs["WebhookSecretArn"]),
+        "assume the apply role": lambda: sts.assume_role(
+            RoleArn=outputs["StackApplyRoleArn"], RoleSessionName="test"
+        ),
+    }
+    allowed = set()
+    for name, call in calls.items():
+        try:
+            call()
+            allowed.add(name)
+        except ClientError as refusal:
+            assert refusal.response["Error"]["Code"].startswith("AccessDenied"), refusal
+    return allowed
+
+
+@pytest.mark.parametrize(
+    ("function", "rights"),
+    [
+        ("webhook", {"read the webhook's secret", "write a record"}),
+        ("plan", {"read the forge's secret", "write a review", "write a record"}),
+        ("planner", {"read state"}),
+        (
+            "apply",
+            {
+                "read the forge's secret",
+                "read state",
+                "write state",
+                "write a record",
+                "assume the apply role",
+            },
+        ),
+        ("drift", {"read the forge's secret", "write a record"}),
+    ],
+)
+def test_each_function_has_only_the_rights_that_it_needs(stack, function, rights):
+    role = stack.aws.client("lambda").get_function_configuration(FunctionName=f"mergeform-{function}")["Role"]
+    assert permitted(stack, role) == rights
+
+
+@pytest.mark.parametrize("role", ["StackPlanRoleArn", "StackApplyRoleArn"])
+def test_a_stacks_own_roles_cannot_reach_the_runner_however_wide_their_policies(stack, role):
+    assert permitted(stack, stack.outputs[role]) == set()

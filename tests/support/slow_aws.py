@@ -1,0 +1,42 @@
+"""A way to a local AWS on which one operation takes a while, as creating things does on the real one."""
+
+import contextlib
+import http.client
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from infra.local.process import LOOPBACK
+
+
+@contextlib.contextmanager
+def slow_aws(url, operation, seconds):
+    class Relay(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
+        def relay(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            if self.headers.get("X-Amz-Target", "").endswith(f".{operation}"):
+                time.sleep(seconds)
+            del self.headers["Expect"]
+            with contextlib.closing(http.client.HTTPConnection(url.removeprefix("http://"))) as aws:
+                aws.request(self.command, self.path, body, dict(self.headers))
+                answer = aws.getresponse()
+                content = answer.read()
+            self.send_response_only(answer.status)
+            for name, value in answer.getheaders():
+                if name.lower() != "transfer-encoding":
+                    self.send_header(name, value)
+            if "Content-Length" not in answer.headers:
+                self.send_header("Content-Length", str(len(content)))
+            self.end_headers()
+            self.wfile.write(content)
+
+        do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = relay
+
+    with ThreadingHTTPServer((LOOPBACK, 0), Relay) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://{LOOPBACK}:{server.server_port}"
+        finally:
+            server.shutdown()
