@@ -70,6 +70,9 @@ class EarlyScope:
             self.chain.append(link)
             try:
                 self.known[key] = self._resolve(key[1], traversal)
+            except RecursionError:
+                detail = "The values that this depends on nest too deeply, taken together."
+                raise fatal("Nesting is too deep", detail, traversal.range) from None
             finally:
                 self.chain.pop()
         return self.known[key], 1

@@ -1,6 +1,7 @@
 """One folder's files to one module."""
 
 import posixpath
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
@@ -8,13 +9,14 @@ from functools import reduce
 from engine.config import arguments as meta
 from engine.config import refactoring, resources, settings, values
 from engine.config.module import Module, Resource
-from engine.diagnostics import Diagnostics, error, warning
+from engine.diagnostics import Diagnostic, Diagnostics, error, warning
 from engine.ports.files import Files
 from engine.syntax.body import Body, BodySchema, Expression, SourceBlock
 from engine.syntax.files import parse_file
 from engine.syntax.merge import override_body
 
 _SUFFIXES = (".tf", ".tf.json", ".tf.yaml", ".tf.yml", ".tofu", ".tofu.json")
+_CRLF_HEREDOC = re.compile(rb"<<-?[\w-]{1,200}\r\n")
 _NAMED = {
     "variable": ("name",),
     "output": ("name",),
@@ -70,7 +72,9 @@ def load_module(files: Files, folder: str) -> Module:
     for name in module.file_names:
         path = posixpath.normpath(posixpath.join(folder, name))
         with reader.found.catching():
-            bodies.append((parse_file(path, read_file(files, path)), _is_override(name)))
+            data = read_file(files, path)
+            bodies.append((parse_file(path, data), _is_override(name)))
+            module.warnings += _crlf_warnings(path, data)
     # A configuration for another version is likely to have other errors, which would hide that one.
     reader.check_versions(bodies)
     reader.found.raise_errors()
@@ -82,6 +86,19 @@ def load_module(files: Files, folder: str) -> Module:
     reader.declare_all()
     reader.found.raise_errors()
     return module
+
+
+def _crlf_warnings(path: str, data: bytes) -> list[Diagnostic]:
+    """Dropping the carriage returns would change objects that OpenTofu made from the same file."""
+    heredoc = _CRLF_HEREDOC.search(data) if path.endswith((".tf", ".tofu")) else None
+    if heredoc is None:
+        return []
+    line = data.count(b"\n", 0, heredoc.start()) + 1
+    detail = (
+        f"{path} has CRLF line endings, so each line of the heredoc at line {line} ends in a carriage "
+        "return, as in OpenTofu. Save the file with LF endings if that is not meant."
+    )
+    return [warning("Heredoc with Windows line endings", detail)]
 
 
 class _Reader:

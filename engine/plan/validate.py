@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from contextlib import closing
 
-from engine.addresses import ConfigResource, InstanceAddress, Mode, ProviderSource
+from engine.addresses import ConfigResource, InstanceAddress, Mode, ModulePath, ProviderSource
 from engine.config.inputs import prepared
-from engine.config.module import Condition, ProvisionerBlock, Repetition, Resource, Variable
+from engine.config.module import Condition, ProvisionerBlock, Removed, Repetition, Resource, Variable
 from engine.config.refactoring import imported_resource
 from engine.config.tree import Config
-from engine.config.versions import Version
-from engine.diagnostics import Diagnostic, DiagnosticError, error, warning
+from engine.config.versions import Constraints, Version
+from engine.diagnostics import Diagnostic, DiagnosticError, Range, error, warning
 from engine.eval.decode import decode
 from engine.eval.functions.table import FunctionContext
 from engine.plan import provisioning
@@ -28,6 +28,7 @@ from engine.plan.pool import ProviderPool
 from engine.plan.references import check_attribute
 from engine.plan.scheduler import Scheduler, Work
 from engine.plan.triggers import read_trigger
+from engine.syntax.body import Body
 from engine.values.types import DYNAMIC
 from engine.values.value import ANYTHING, EPHEMERAL, Value, unknown
 
@@ -66,31 +67,40 @@ class _Validation(Evaluation):
             Moves(self.config)
         for path, module in self.config.modules.items():
             for name, requirement in module.requirements.items():
-                provider = self.pool.find(requirement.source)
-                wanted, have = requirement.version, provider.version if provider else None
-                if wanted and have and not wanted.allows(Version.parse(have)):
-                    detail = f'mergeform has the arguments and state of {name} {have}, not "{wanted.text}".'
-                    self.found.add(warning("Provider version differs", detail, requirement.range))
+                self._check_version(module.provider_source(name), requirement.version, requirement.range)
+            for block in module.providers.values():
+                self._check_version(module.provider_source(block.provider.name), block.version, block.range)
             for name, body in module.provider_meta.items():
-                provider = self.pool.find(module.provider_source(name))
-                schema = provider.meta_schema() if provider else None
                 with self.found.catching():
-                    if schema:
-                        decode(body, schema, Scope(self.root))
-                    elif provider:
-                        raise error("Unsupported provider_meta block", f"{name} takes none.", body.range)
+                    self._check_meta(module.provider_source(name), body)
             for removed in module.removed:
-                named = (*path, *removed.source.module.path)
-                resource = removed.source.resource
-                if (
-                    self.config.resource(ConfigResource(named, resource))
-                    if resource
-                    else named in self.config.modules
-                ):
-                    detail = f"{removed.source} is still declared."
-                    self.found.error("Removed block for something that still exists", detail, removed.range)
-                for block in removed.provisioners:
-                    self._check_destroy_references(block)
+                self._check_removed(path, removed)
+
+    def _check_version(self, source: ProviderSource, wanted: Constraints | None, where: Range) -> None:
+        provider = self.pool.find(source) if wanted else None
+        if wanted and provider and provider.version and not wanted.allows(Version.parse(provider.version)):
+            have = f"{source.name} {provider.version}"
+            detail = f'mergeform has the arguments and state of {have}, not "{wanted.text}".'
+            self.found.add(warning("Provider version differs", detail, where))
+
+    def _check_meta(self, source: ProviderSource, body: Body) -> None:
+        if provider := self.pool.find(source):
+            schema = provider.meta_schema()
+            if schema is None:
+                raise error("Unsupported provider_meta block", f"{source.name} takes none.", body.range)
+            decode(body, schema, Scope(self.root))
+
+    def _check_removed(self, path: ModulePath, removed: Removed) -> None:
+        named, resource = (*path, *removed.source.module.path), removed.source.resource
+        if (
+            self.config.resource(ConfigResource(named, resource))
+            if resource
+            else named in self.config.modules
+        ):
+            detail = f"{removed.source} is still declared."
+            self.found.error("Removed block for something that still exists", detail, removed.range)
+        for block in removed.provisioners:
+            self._check_destroy_references(block)
 
     def settled(self, repetition: Repetition, expansion: Expansion) -> Expansion:
         return stand_in(repetition.kind)

@@ -1,4 +1,4 @@
-"""Where mergeform differs from OpenTofu on purpose. docs/functions.md explains each example."""
+"""Where mergeform differs from OpenTofu on purpose. docs/compatibility.md explains each example."""
 
 import re
 

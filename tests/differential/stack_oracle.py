@@ -74,7 +74,7 @@ def state_summary(data, earlier):
         for instance in resource["instances"]:
             name = (resource.get("module"), resource["mode"], resource["type"], resource["name"])
             objects[str((*name, instance.get("index_key"), "deposed" in instance))] = {
-                "provider": resource["provider"],
+                "provider": resource.get("provider") or instance["provider"],
                 "sensitive": sorted(map(json.dumps, instance.get("sensitive_attributes", []))),
                 **{
                     key: instance.get(key)

@@ -16,6 +16,7 @@ from tests.differential.expression_oracle import disagreements, our_outcome, our
 from tests.support.sampling import is_full, sample
 
 MANUAL = Path(__file__).parents[2] / "docs" / "functions.md"
+COMPATIBILITY = MANUAL.with_name("compatibility.md")
 
 
 @pytest.fixture(scope="module")
@@ -76,7 +77,9 @@ def test_our_side_of_each_difference(folder, case, expected):
 
 
 def test_the_manual_lists_exactly_these_differences():
-    section = MANUAL.read_text(encoding="utf-8").split("## Differences from OpenTofu")[1].split("\n## ")[0]
+    section = (
+        COMPATIBILITY.read_text(encoding="utf-8").split("## Expressions and functions")[1].split("\n## ")[0]
+    )
     examples = re.findall(r"^\| `(.+?)` \|", section, re.MULTILINE)
     assert [example.replace("\\|", "|") for example in examples] == list(DIFFERENCES)
 

@@ -128,3 +128,18 @@ def test_a_backend_may_use_variables_but_no_secret(stack):
 def test_version_constraints(constraint, allowed, refused):
     allows = Constraints.parse(constraint).allows
     assert [text for text in (*allowed, *refused) if allows(Version.parse(text))] == allowed
+
+
+def test_a_heredoc_that_keeps_its_carriage_returns_says_so(stack):
+    (stack.folder / "main.tf").write_bytes(
+        b'\xef\xbb\xbf# x\r\noutput "o" {\r\n value = <<E\r\na\r\nE\r\n}\r\n'
+    )
+    plan = stack.plan()
+    assert plan.outputs[0].after.raw == "a\r\n"
+    assert ["heredoc at line 3" in item.detail for item in plan.warnings] == [True]
+
+
+def test_a_deep_chain_behind_a_module_source_is_refused(stack):
+    links = "".join(f"l{n + 1} = {'lower(' * 90}local.l{n}{')' * 90}\n" for n in range(30))
+    (refusal,) = stack.errors(f'locals {{\nl0 = "./m"\n{links}}}\nmodule "m" {{ source = local.l30 }}')
+    assert "deep" in refusal.summary
