@@ -4,7 +4,8 @@ import dataclasses
 import re
 import threading
 from collections.abc import Mapping
-from typing import Any
+from pathlib import Path
+from typing import Any, BinaryIO
 
 from engine.diagnostics import DiagnosticError, did_you_mean, error
 from engine.values.value import UNKNOWN
@@ -37,6 +38,8 @@ class AwsConnection:
         self._claims: dict[tuple[str, ...], str] = {}
         self._guard = threading.Lock()
         self.tags = TagRules(settings, surroundings.environ)
+        # The types and ids of what this run has deleted.
+        self.deleted: set[tuple[type, str]] = set()
         self.account_id = ""
         # Unknown while the settings are, unless it is given.
         self.region: Any = settings["region"] or UNKNOWN
@@ -92,6 +95,26 @@ class AwsConnection:
                 self.check_region(key[1])
                 self._clients[key] = guard_retries(self._session.client(*key))
             return self._clients[key]
+
+    def check_local_files(self, argument: str, instead: str = "") -> None:
+        """Called while planning as well, so that the refusal does not come halfway through an apply."""
+        if self._surroundings.confined or self._surroundings.folder is None:
+            detail = f'"{argument}" names a file on disk, and this run may read none.'
+            advice = f" Use {instead}, which can read the repository." if instead else ""
+            raise error("Local files are not available", detail + advice, path=(argument,))
+
+    def open_local_file(self, name: str, argument: str) -> BinaryIO:
+        self.check_local_files(argument)
+        try:
+            path = Path(self._surroundings.folder or "", Path(name).expanduser())
+            if not path.exists() or path.is_file():
+                return path.open("rb")
+            problem = "It is not a regular file"
+        except OSError as failure:
+            problem = failure.strerror or "It cannot be opened"
+        except (RuntimeError, ValueError):
+            problem = "It is not a valid path"
+        raise error("Cannot read the file", f"{name}: {problem}.", path=(argument,))
 
     def claim(self, name: tuple[str, ...], token: str) -> bool:
         """False if another create in this run is about to take the same name."""

@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from engine.diagnostics import error
 from engine.ports.provider import Identity
 from engine.values.types import STRING
-from providers.aws.api import Api, Codes
+from providers.aws.api import PROPAGATION_SECONDS, Api, Codes
 from providers.aws.mapping import from_api, to_api
 from providers.aws.tags import MARKER, MOST_TAGS, TAG_FIELDS, Tagging, Tags, tag_list, tag_map
 from providers.sdk.compare import is_known
 from providers.sdk.fields import Data, Fields, computed, optional
+from providers.sdk.operation import VISIBILITY_SECONDS
 from providers.sdk.planning import Plan
-from providers.sdk.resource import Change, DataSource, Definition, Resource
+from providers.sdk.resource import Change, DataSource, Definition, NotYet, Resource
 
 if TYPE_CHECKING:
     from providers.aws.connection import AwsConnection
@@ -141,6 +142,7 @@ class AwsResource(AwsType, Resource["AwsConnection"]):
             if not self.connection.claim(self._name_key(change), change.token):
                 raise error("The name is taken", "Another resource in this configuration has the same name.")
             if (existing := self._existing(change)) is not None:
+                self._wait_if_just_deleted(existing[0])
                 raise error(
                     "The object already exists",
                     f"{existing[0]['id']} is not this resource's. Import it, or choose another name.",
@@ -161,11 +163,17 @@ class AwsResource(AwsType, Resource["AwsConnection"]):
                 return made if ours else None
         elif self.is_ours(change, change.new | made | found):
             return made
+        self._wait_if_just_deleted(made)
         raise error(
             "Cannot tell whose object this is",
             f"{made['id']} appeared after an interrupted create began, but nothing shows that the create "
             "made it. Import it if it is yours; otherwise delete it, or choose another name.",
         )
+
+    def _wait_if_just_deleted(self, made: Data) -> None:
+        """AWS may show an object again for a while after it has said that it is gone."""
+        if (type(self), made["id"]) in self.connection.deleted:
+            raise NotYet("the object that this one replaces to disappear", patience=PROPAGATION_SECONDS)
 
     def _existing(self, change: Change) -> tuple[Data, Data] | None:
         made = self.locate(change)
@@ -203,7 +211,11 @@ class AwsResource(AwsType, Resource["AwsConnection"]):
             marked = self.recovery_for(change) is Recovery.MARKER
             sent = self.creation_tags(change) if marked else {}
             wanted = self.connection.tags.with_defaults(change.new["tags"])
-            change.once("tags", lambda: self._change_tags(change.new, sent, wanted))
+            try:
+                change.once("tags", lambda: self._change_tags(change.new, sent, wanted))
+            except NotYet as delay:
+                # This is the first request about the new object, so it is the one that waits for it.
+                raise NotYet(delay.reason, patience=VISIBILITY_SECONDS) from None
         self.finish(change)
         self.connection.release(self._name_key(change))
 
@@ -212,6 +224,10 @@ class AwsResource(AwsType, Resource["AwsConnection"]):
             old, new = change.old["tags_all"] or {}, change.new["tags_all"] or {}
             change.once("tags", lambda: self._change_tags(change.new, old, new))
         self.update(change)
+
+    def run_delete(self, change: Change) -> None:
+        self.delete(change)
+        self.connection.deleted.add((type(self), change.id))
 
     def _change_tags(self, state: Data, old: Tags, new: Tags) -> None:
         if old != new:

@@ -1,5 +1,6 @@
 """`tags` and `tags_all`, under the provider's `default_tags` and `ignore_tags`."""
 
+import copy
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -63,6 +64,11 @@ class TagRules:
         for item in settings["ignore_tags"] or ():
             self._keys.update(item["keys"] or ())
             self._prefixes += tuple(filter(None, item["key_prefixes"] or ()))
+
+    def without_defaults(self) -> "TagRules":
+        rules = copy.copy(self)
+        rules._defaults = {}
+        return rules
 
     def with_defaults(self, tags: Tags | None) -> Tags:
         return {**self._defaults, **(tags or {})}

@@ -6,16 +6,14 @@ from typing import Any
 
 from engine.diagnostics import Diagnostic, DiagnosticError, did_you_mean, error
 from engine.values.errors import Path, format_path
-
-_UNITS = {"h": 3600, "m": 60, "s": 1}
-_DURATION_PART = re.compile(r"(\d{1,9}(?:\.\d{1,9})?)([hms])")
+from providers.sdk.checks import is_duration, seconds
 
 
 def parse_duration(text: str) -> int:
     """Seconds, from text such as `1h30m`. Raises `ValueError`."""
-    if not text or _DURATION_PART.sub("", text):
+    if is_duration(text):
         raise ValueError('a duration such as "1h30m" is required')
-    return round(sum(float(amount) * _UNITS[unit] for amount, unit in _DURATION_PART.findall(text)))
+    return round(seconds(text))
 
 
 class Settings:

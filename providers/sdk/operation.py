@@ -7,6 +7,7 @@ still has the rest of its time.
 import copy
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from engine.diagnostics import Diagnostic, DiagnosticError, error
@@ -18,6 +19,9 @@ from providers.sdk.resource import Change, NoAnswer, NotYet, Resource
 HANDLE_VERSION = 1
 # How long "not found" is distrusted after a create.
 VISIBILITY_SECONDS = 300
+# The private data of an object whose create has not run to its end. A later plan may adopt such an object,
+# and then its update does the rest.
+UNFINISHED = b'{"mergeform_unfinished":""}'
 _SHORTEST_WAIT, _LONGEST_WAIT = 0.5, 30
 
 
@@ -31,12 +35,14 @@ class Operation:
         prior: Data | None,
         planned: Data | None,
         config: Data,
+        unfinished: bool,
     ) -> None:
+        self._unfinished = unfinished
         self._resource = resource
         self._wrap = wrap
         self._planned = planned or {}
         self._kind = "create" if prior is None else "delete" if planned is None else "update"
-        first = "prepare" if prior is None else self._kind
+        first = "prepare" if prior is None else "finish" if unfinished and planned else self._kind
         fresh: Data = {"version": HANDLE_VERSION, "stage": first, "made": None, "notes": {}, "waited": 0}
         self._handle: Data = copy.deepcopy(attempt.handle) or fresh
         if self._handle.get("version") != HANDLE_VERSION:
@@ -52,6 +58,10 @@ class Operation:
             notes=self._handle["notes"],
             undecided=frozenset(name for name, value in self._planned.items() if _is_undecided(value)),
         )
+        if unfinished and prior:
+            self._change.new |= {
+                name: prior[name] for name in self._change.undecided if not fields[name].optional
+            }
 
     def run(self, durable: bool) -> Applied | Pending:
         """With `durable`, stops wherever the handle must be recorded before the next request."""
@@ -76,13 +86,14 @@ class Operation:
         if self._handle["stage"] in ("prepare", "create") and self._create(durable):
             return self._pending(0)
         if self._handle["stage"] == "finish":
-            resource.run_finish(change)
-            self._handle["stage"] = "settle"
+            resource.run_finish(replace(change, old={}))
+            self._handle.update(stage="update" if change.old else "settle")
+            change.notes.clear()
         if self._handle["stage"] == "update":
             resource.run_update(change)
             self._handle["stage"] = "settle"
         if self._handle["stage"] == "delete":
-            resource.delete(change)
+            resource.run_delete(change)
             self._handle["stage"] = "linger"
         if self._handle["stage"] == "linger":
             if resource.lingers and resource.read(change.old) is not None:
@@ -99,13 +110,21 @@ class Operation:
             if record_first and durable:
                 return True
         else:
-            # Since this handle was recorded, a request may have been sent and cut off.
-            made = self._resource.find(self._change)
+            made = self._find_earlier()
         if made is None:
             made = self._resource.run_create(self._change)
         self._record(made)
         # `finish` may remove the marker by which `find` knows the object.
         return durable
+
+    def _find_earlier(self) -> Data | None:
+        """Since the handle was recorded, a request may have been sent and cut off."""
+        try:
+            return self._resource.find(self._change)
+        except NotYet:
+            raise
+        except DiagnosticError as failure:
+            raise NoAnswer(*failure.diagnostics) from None
 
     def _record(self, made: Data) -> None:
         self._handle.update(made=made, stage="finish")
@@ -118,9 +137,8 @@ class Operation:
             raise NotYet("the object to become visible", patience=VISIBILITY_SECONDS)
         resource.settled(change, found)
         found = resource.complete(change.new, found)
-        planned = self._planned | {
-            name: value for name, value in (self._handle["made"] or {}).items() if name not in found
-        }
+        # What `create` returned, and `read` does not.
+        planned = self._planned | {name: change.new[name] for name in change.undecided - found.keys()}
         state = applied(change.fields, change.old, planned, found, resource.lenient)
         return Applied(self._wrap(state), resource.lenient)
 
@@ -143,12 +161,19 @@ class Operation:
         return Pending(self._handle, wait, self._partial())
 
     def _partial(self) -> RemoteObject | None:
-        return None if self._handle["made"] is None else self._wrap(self._change.new)
+        return (
+            None
+            if self._handle["made"] is None
+            else replace(self._wrap(self._change.new), private=UNFINISHED)
+        )
 
     def _failure(self, failure: DiagnosticError) -> DiagnosticError:
         diagnostics = failure.diagnostics
         if self._kind == "update":
-            return ApplyFailed(*diagnostics, partial=self._wrap(self._as_it_stands()))
+            partial = self._wrap(self._as_it_stands())
+            return ApplyFailed(
+                *diagnostics, partial=replace(partial, private=UNFINISHED) if self._unfinished else partial
+            )
         if self._handle["made"] is not None:
             return ApplyFailed(*diagnostics, partial=self._partial())
         if isinstance(failure, NoAnswer) and self._handle["stage"] == "create":

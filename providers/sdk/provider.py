@@ -25,7 +25,7 @@ from engine.values.errors import ValueProblem
 from engine.values.value import Value
 from providers.sdk.compare import applied, refreshed
 from providers.sdk.fields import Data, Fields, to_block
-from providers.sdk.operation import Operation
+from providers.sdk.operation import UNFINISHED, Operation
 from providers.sdk.planning import Plan, plan_object, replacement_paths, with_defaults
 from providers.sdk.resource import Connection, Definition, Resource
 from providers.sdk.validation import refuse_undecided, validate
@@ -155,7 +155,12 @@ class NativeProvider(Provider, Generic[Connection]):
         _raise_errors(list(refuse_undecided(fields, config)))
         old = kind.data(request.prior.value) if request.prior else None
         plan = Plan(fields, lenient, old or {}, plan_object(fields, old, config, lenient), config, [])
-        self._resource(kind, plan.new).run_plan(plan)
+        resource = self._resource(kind, plan.new)
+        if request.prior and request.prior.private == UNFINISHED:
+            # As in the plan for a create, which also makes sure that the engine sees a change.
+            open_ended = [name for name, field in fields.items() if field.computed and not field.replace]
+            plan.recompute(*([name for name in open_ended if name != "id"] or open_ended))
+        resource.run_plan(plan)
         # A default on an argument that is not computed bends the rules too.
         legacy = lenient or any(field.default is not None or field.normalize for field in fields.values())
         if request.prior is None or old is None:
@@ -251,7 +256,9 @@ class NativeProvider(Provider, Generic[Connection]):
             identity = prior.identity if prior and prior.identity else resource.identity(state)
             return RemoteObject(kind.value(state), resource.private(state), identity)
 
-        return Operation(resource, kind.fields, wrap, attempt, old, new, kind.data(config) if config else {})
+        given = {} if config is None else kind.data(config)
+        unfinished = prior is not None and prior.private == UNFINISHED
+        return Operation(resource, kind.fields, wrap, attempt, old, new, given, unfinished)
 
 
 def _raise_errors(diagnostics: Sequence[Diagnostic]) -> None:

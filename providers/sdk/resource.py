@@ -201,6 +201,9 @@ class Resource(Definition[Connection]):
     def run_update(self, change: Change) -> None:
         self.update(change)
 
+    def run_delete(self, change: Change) -> None:
+        self.delete(change)
+
     def run_import(self, import_id: str) -> Data:
         return self.parse_id(import_id)
 

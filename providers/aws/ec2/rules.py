@@ -102,7 +102,7 @@ def to_rules(live: Grants, stored: Iterable[Data] | None, group_id: str) -> list
     return [*kept, *others.values()]
 
 
-def _permissions(grants: Grants) -> Iterator[Data]:
+def permissions(grants: Grants) -> Iterator[Data]:
     for grant, detail in grants.items():
         key, member = _SOURCES[grant.kind]
         source = {
@@ -133,7 +133,7 @@ def change_rules(api: Api, group: Data, direction: str, old: Iterable[Grant], ne
             api.call(
                 f"{verb}_{direction}",
                 GroupId=group["GroupId"],
-                IpPermissions=list(_permissions(grants)),
+                IpPermissions=list(permissions(grants)),
                 # Either says that `group` was read before an earlier change showed.
                 retry_briefly=["InvalidPermission.Duplicate", "InvalidPermission.NotFound"],
             )

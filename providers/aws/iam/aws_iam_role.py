@@ -104,7 +104,8 @@ class Role(AwsResource):
                 self.api.put_role_permissions_boundary(RoleName=name, PermissionsBoundary=boundary)
             else:
                 self.api.delete_role_permissions_boundary(RoleName=name, absent=self.not_found)
-        self._change_policies(name, change.old, new)
+        kinds = list(filter(change.changed, ("inline_policy", "managed_policy_arns")))
+        self._change_policies(name, {x: change.old[x] for x in kinds}, {x: new[x] for x in kinds})
 
     def _change_policies(self, role: str, old: Data, new: Data) -> None:
         before, after = _by_name(old.get("inline_policy")), _by_name(new.get("inline_policy"))

@@ -77,7 +77,7 @@ class PolicyDocument(AwsDataSource):
             "id": str(zlib.crc32(text.encode())),
             "json": text,
             "minified_json": go_json(document),
-            "statement": blocks or None,
+            "statement": blocks,
         }
 
 

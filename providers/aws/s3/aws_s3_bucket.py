@@ -104,7 +104,7 @@ class Bucket(AwsResource):
 
     def update(self, change: Change) -> None:
         for name in filter(change.changed, inline_settings.FIELDS):
-            if (name, change.old[name], change.new[name]) != ("acl", None, "private"):
+            if (name, change.old[name] or None, change.new[name]) != ("acl", None, "private"):
                 inline_settings.write(self.api, change.id, change.new, name)
 
     def _tags(self, bucket: str) -> Tags:

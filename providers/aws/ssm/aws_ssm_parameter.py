@@ -1,7 +1,8 @@
 from collections.abc import Mapping, Sequence
 
-from engine.diagnostics import error
+from engine.diagnostics import DiagnosticError, error, warning
 from engine.values.types import BOOL, NUMBER, STRING
+from engine.values.value import UNKNOWN
 from providers.aws.resource import AwsResource, Recovery
 from providers.aws.tags import Tagging, tag_list
 from providers.sdk.checks import length, one_of
@@ -12,6 +13,7 @@ from providers.sdk.resource import Change, NotYet
 _VALUES = ("value", "insecure_value", "value_wo")
 # A change to any of these makes a new version.
 _VERSIONED = ("allowed_pattern", "description", "key_id", "tier", "type", "value_wo_version", *_VALUES)
+_PLAIN = ("String", "StringList")
 _AUTOMATIC_TIER = "Intelligent-Tiering"
 
 
@@ -62,13 +64,16 @@ class Parameter(AwsResource):
         if config["type"] == "SecureString" and isinstance(config["insecure_value"], str):
             detail = 'A SecureString takes "value" or "value_wo", since "insecure_value" is shown in plans.'
             raise error("Invalid parameter", detail, path=("insecure_value",))
+        if config["key_id"] and config["type"] in _PLAIN:
+            detail = '"key_id" is ignored, since only a SecureString is encrypted.'
+            raise DiagnosticError(warning("Argument has no effect", detail, path=("key_id",)))
 
     def adjust_plan(self, plan: Plan) -> None:
         new, config = plan.new, plan.config
-        if config["tier"] == _AUTOMATIC_TIER and not plan.creating:
-            new["tier"] = plan.old["tier"]
-        if config["key_id"] and config["type"] in ("String", "StringList") and not plan.creating:
-            new["key_id"] = plan.old["key_id"]
+        if config["tier"] == _AUTOMATIC_TIER:
+            new["tier"] = plan.old.get("tier", UNKNOWN)
+        if config["key_id"] and config["type"] in _PLAIN:
+            new["key_id"] = ""
         new["has_value_wo"] = config["value_wo_version"] is not None
         if plan.changed(*_VERSIONED):
             plan.recompute("version")

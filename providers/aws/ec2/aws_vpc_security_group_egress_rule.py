@@ -1,0 +1,5 @@
+from providers.aws.ec2.single_rule import SingleRule
+
+
+class EgressRule(SingleRule):
+    direction = "egress"

@@ -1,0 +1,28 @@
+import functools
+
+import botocore.session
+import pytest
+
+from providers.aws import provider
+from tests.support.aws_cases import PROVIDER
+from tests.support.aws_faults import Faults
+from tests.support.workbench import Workbench
+
+
+@pytest.fixture(scope="module", autouse=True)
+def shared_service_models():
+    """Every plan and apply makes a botocore session, which would spend most of a test parsing JSON."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(botocore.session, "create_loader", functools.cache(botocore.session.create_loader))
+        yield
+
+
+@pytest.fixture
+def faults(monkeypatch):
+    monkeypatch.setattr(provider, "SETTLING_SECONDS", 0)
+    return Faults(monkeypatch)
+
+
+@pytest.fixture
+def bench(tmp_path, moto, faults):
+    return Workbench(tmp_path / "stack", moto.env).write(PROVIDER, "provider.tf")

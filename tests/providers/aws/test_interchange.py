@@ -1,0 +1,198 @@
+"""State passes between mergeform and OpenTofu with the real provider. All cases share each run of it."""
+
+import base64
+import json
+
+import pytest
+
+from engine.addresses import Mode
+from engine.values.types import type_to_json
+from providers.aws.catalog import Catalog
+from providers.aws.settings import SETTINGS
+from providers.sdk.fields import to_block
+from tests.support.aws_cases import PROVIDER, all_cases, all_lookups, unique_name
+from tests.support.workbench import Workbench, differences
+
+CASES = all_cases()
+SIDES = ("ours", "theirs")
+each_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.label)
+
+
+def _events(run):
+    return [json.loads(line) for line in run.stdout.splitlines()]
+
+
+def _planned(run):
+    changes = (event["change"] for event in _events(run) if event["type"] == "planned_change")
+    return {item["resource"]["addr"]: item["action"] for item in changes if item["action"] != "read"}
+
+
+def _under(prefix, by_address):
+    return {address: item for address, item in by_address.items() if address.startswith(f"module.{prefix}.")}
+
+
+class Exchange:
+    """We create `ours_*`. OpenTofu takes that state and creates `theirs_*`. We update all, and it plans."""
+
+    def __init__(self, folder, tofu, moto, cases):
+        self._cases = cases
+        bench = self._bench = Workbench(folder, moto.env).write(PROVIDER, "provider.tf")
+        self._names = {}
+        for service, text in all_lookups().items():
+            self._module(f"lookups_{service}", f'locals {{\n  name = "{unique_name()}"\n}}\n{text}')
+        self._write("ours", lambda case: case.before)
+        bench.apply()
+        self.our_state = bench.stored()
+
+        self._write("theirs", lambda case: case.before)
+        tofu.run(folder, "init", env=moto.env)
+        self.schema = json.loads(tofu.run(folder, "providers", "schema", "-json", env=moto.env).stdout)
+        run = tofu.run(folder, "apply", "-auto-approve", "-json", "-parallelism=64", env=moto.env)
+        self.their_first_plan, self.their_state = _planned(run), bench.stored()
+
+        plan = bench.plan()
+        bench.echoes = [f"module.{side}_{x.label}.{y}" for side in SIDES for x in cases for y in x.echoed_by]
+        self.our_plan = {
+            str(item.address): item
+            for item in (*bench.drift(plan), *(x for x in plan.changes if x.is_change))
+        }
+        for side in SIDES:
+            self._write(side, lambda case: case.after or case.before)
+        bench.apply()
+        self.their_last_plan = _planned(tofu.run(folder, "plan", "-json", env=moto.env))
+
+    def _write(self, side, body_of):
+        for case in self._cases:
+            module = f"{side}_{case.label}"
+            self._module(module, case.text(self._names.setdefault(module, unique_name()), body_of(case)))
+
+    def _module(self, name, text):
+        self._bench.write(text, f"{name}/main.tf")
+        self._bench.write(f'module "{name}" {{\n  source = "./{name}"\n}}\n', f"{name}.tf")
+
+
+@pytest.fixture(scope="module")
+def exchange(request, tmp_path_factory, tofu, moto):
+    """Of the cases that this run has selected."""
+    selected = [item.name for item in request.session.items if item.path == request.path]
+    cases = [case for case in CASES if any(name.endswith(f"[{case.label}]") for name in selected)]
+    return Exchange(tmp_path_factory.mktemp("interchange"), tofu, moto, cases)
+
+
+@each_case
+def test_opentofu_plans_no_change_after_our_create_or_update(exchange, case):
+    assert exchange.their_first_plan[f"module.theirs_{case.label}.{case.address}"] == "create"
+    assert _under(f"ours_{case.label}", exchange.their_first_plan) == {}
+    assert _under(f"ours_{case.label}", exchange.their_last_plan) == {}
+    assert _under(f"theirs_{case.label}", exchange.their_last_plan) == {}
+
+
+@each_case
+def test_we_find_no_change_and_no_drift_after_its_apply(exchange, case):
+    found = _under(f"theirs_{case.label}", exchange.our_plan) | _under(
+        f"ours_{case.label}", exchange.our_plan
+    )
+    assert [differences(change) for change in found.values()] == []
+
+
+def _comparable(instance, case):
+    """The real provider stores no tags as null after a create, and as an empty map after a refresh."""
+    attributes = {
+        name: item for name, item in instance["attributes"].items() if name not in case.differs_upstream
+    }
+    return attributes | {"tags": attributes.get("tags") or None}
+
+
+@each_case
+def test_its_refresh_changes_nothing_that_we_stored(exchange, case):
+    address = f"module.ours_{case.label}.{case.address}"
+    assert _comparable(exchange.our_state[address], case) == _comparable(exchange.their_state[address], case)
+
+
+@each_case
+def test_we_store_a_new_object_as_it_does(exchange, case):
+    def outline(instance):
+        return {
+            "schema_version": instance["schema_version"],
+            "private": base64.b64decode(instance.get("private", "")),
+            "sensitive": sorted(map(json.dumps, instance["sensitive_attributes"])),
+            "empty": {name: item for name, item in _comparable(instance, case).items() if not item},
+        }
+
+    ours = exchange.our_state[f"module.ours_{case.label}.{case.address}"]
+    assert outline(ours) == outline(exchange.their_state[f"module.theirs_{case.label}.{case.address}"])
+
+
+@pytest.mark.parametrize("service", all_lookups())
+def test_data_sources_give_the_same_results(exchange, service):
+    def results(state):
+        """The real provider stores null for a block that is left out."""
+        return {
+            address: {name: None if value == [] else value for name, value in item["attributes"].items()}
+            for address, item in _under(f"lookups_{service}", state).items()
+            if ".data." in address
+        }
+
+    ours, theirs = results(exchange.our_state), results(exchange.their_state)
+    assert ours
+    assert ours == theirs
+
+
+_FLAGS = ("required", "optional", "computed", "sensitive", "write_only")
+
+
+def _our_outline(block):
+    return {
+        **{
+            name: (type_to_json(item.type), [flag for flag in _FLAGS if getattr(item, flag)])
+            for name, item in block.attributes.items()
+        },
+        **{
+            name: (str(item.nesting), item.min_items, item.max_items, _our_outline(item.block))
+            for name, item in block.blocks.items()
+        },
+    }
+
+
+def _their_outline(block):
+    return {
+        **{
+            name: (item["type"], [flag for flag in _FLAGS if item.get(flag)])
+            for name, item in block.get("attributes", {}).items()
+        },
+        **{
+            name: (
+                item["nesting_mode"],
+                item.get("min_items", 0),
+                item.get("max_items", 0),
+                _their_outline(item["block"]),
+            )
+            for name, item in block.get("block_types", {}).items()
+        },
+    }
+
+
+@pytest.fixture(scope="module")
+def upstream(exchange):
+    return exchange.schema["provider_schemas"]["registry.opentofu.org/hashicorp/aws"]
+
+
+@pytest.mark.parametrize(("mode", "type_name"), [(mode, name) for mode in Mode for name in Catalog(mode)])
+def test_our_schema_is_the_real_one(upstream, mode, type_name):
+    section = {Mode.MANAGED: "resource", Mode.DATA: "data_source", Mode.EPHEMERAL: "ephemeral_resource"}[mode]
+    theirs, definition = upstream[f"{section}_schemas"][type_name], Catalog(mode)[type_name]
+    ours, real = _our_outline(to_block(definition.all_fields())), _their_outline(theirs["block"])
+    if real.get("id") == ("string", ["optional", "computed"]) and ours["id"] == ("string", ["computed"]):
+        # Upstream lists `id` as optional even where setting it does nothing.
+        real["id"] = ("string", ["computed"])
+    assert ours == real
+    assert getattr(definition, "version", 0) == theirs["version"]
+
+
+def test_our_settings_are_the_real_ones(upstream):
+    def without_limits(outline):
+        """The real provider checks how many blocks there are only when it is configured."""
+        return {name: (item[0], item[-1]) for name, item in outline.items()}
+
+    ours, real = _our_outline(to_block(SETTINGS)), _their_outline(upstream["provider"]["block"])
+    assert without_limits(ours) == without_limits(real)

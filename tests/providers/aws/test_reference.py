@@ -1,0 +1,17 @@
+from pathlib import Path
+
+from providers.aws.reference import pages
+from providers.aws.settings import SETTINGS
+
+DOCS = Path(__file__).parents[3] / "docs" / "aws"
+
+
+def test_the_pages_are_current():
+    written = {str(file.relative_to(DOCS)): file.read_text() for file in DOCS.rglob("*.md")}
+    del written["README.md"]
+    assert written == pages(), "run: python -m providers.aws.reference docs/aws"
+
+
+def test_every_setting_is_documented():
+    text = (DOCS / "README.md").read_text()
+    assert [name for name in SETTINGS if f"`{name}`" not in text] == []
