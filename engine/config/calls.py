@@ -2,6 +2,7 @@
 
 from engine.addresses import ModulePath, format_module_path
 from engine.config.module import Module, ModuleCall, ProviderName
+from engine.config.surplus import surplus_attributes
 from engine.config.tree import Config
 from engine.diagnostics import DiagnosticError, Diagnostics, did_you_mean, warning
 from engine.syntax.body import Body, BodySchema
@@ -24,7 +25,9 @@ def _check_arguments(call: ModuleCall, module: Module, found: Diagnostics) -> No
         if variable is None:
             detail = f'The module has no variable "{name}".{did_you_mean(name, module.variables)}'
             found.error("Unsupported argument", detail, argument.name_range)
-        elif variable.deprecated:
+            continue
+        found.add(*surplus_attributes(variable, argument.expression))
+        if variable.deprecated:
             found.add(warning(f'Variable "{name}" is deprecated', variable.deprecated, argument.name_range))
     for name, variable in module.variables.items():
         if variable.default is None and name not in call.arguments:

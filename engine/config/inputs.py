@@ -6,6 +6,7 @@ from typing import Literal
 
 from engine.config.loader import read_file
 from engine.config.module import Variable
+from engine.config.surplus import surplus_attributes
 from engine.diagnostics import DiagnosticError, Diagnostics, Range, did_you_mean, error, warning
 from engine.eval.expressions import evaluate_constant
 from engine.ports.files import Files
@@ -63,6 +64,8 @@ def check_declared(
     inputs: Iterable[VariableInput], variables: Mapping[str, Variable], found: Diagnostics
 ) -> None:
     for item in inputs:
+        if item.name in variables and isinstance(item.given, Expression):
+            found.add(*surplus_attributes(variables[item.name], item.given))
         if item.name in variables or item.origin == "environment":
             continue
         detail = f'The root module has no variable "{item.name}".{did_you_mean(item.name, variables)}'

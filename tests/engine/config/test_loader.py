@@ -143,3 +143,14 @@ def test_a_deep_chain_behind_a_module_source_is_refused(stack):
     links = "".join(f"l{n + 1} = {'lower(' * 90}local.l{n}{')' * 90}\n" for n in range(30))
     (refusal,) = stack.errors(f'locals {{\nl0 = "./m"\n{links}}}\nmodule "m" {{ source = local.l30 }}')
     assert "deep" in refusal.summary
+
+
+def test_an_attribute_that_a_variables_type_drops_is_pointed_out(stack):
+    variable = 'variable "v" { type = list(object({ colour = optional(string) })) }\n'
+    stack.write(variable, "m/main.tf").write("v = [{ color = 1 }]", "terraform.tfvars")
+    calls = 'module "typed" {\n source = "./m"\n v = [{ size = 1 }]\n}\n'
+    calls += 'module "computed" {\n source = "./m"\n v = [merge({ size = 1 })]\n}\n'
+    assert [item.detail for item in stack.plan(variable + calls).warnings] == [
+        'The attribute "size" at main.tf:4 is not in the type of var.v.',
+        'The attribute "color" at terraform.tfvars:1 is not in the type of var.v. Did you mean "colour"?',
+    ]
