@@ -9,6 +9,7 @@ import functools
 import hashlib
 import json
 import os
+import time
 import uuid
 from collections import deque
 
@@ -136,14 +137,15 @@ class Runner:
         self.blobs, self.records = storage(aws)
         self.started = []
         self.branches = {}
-        self.timing = Timing()
+        # Added to the clock of the state's lock, to let a lease lapse.
+        self.seconds_ahead = 0
+        timing = Timing(now=lambda: time.time() + self.seconds_ahead)
+        self._cloud = AwsCloud(BUCKET, LOCKS, ROLE.format("plan"), ROLE.format("apply"), os.environ, timing)
         self._forge = host.connect()
 
     def services(self):
-        cloud = AwsCloud(BUCKET, LOCKS, ROLE.format("plan"), ROLE.format("apply"), os.environ, self.timing)
-        return Services(
-            [self.repository], self.records, self.blobs, self, cloud, lambda _: self._forge, open_repository
-        )
+        stores = (self.records, self.blobs, self, self._cloud)
+        return Services([self.repository], *stores, lambda _: self._forge, open_repository)
 
     def start(self, trigger, cause):
         self.started.append(trigger)

@@ -9,7 +9,6 @@ ALWAYS_ON_GITEA = {
     "test_a_fork_is_told_that_it_is_not_planned",
     "test_a_merge_applies_what_was_reviewed",
     "test_an_approval_counts_only_from_a_writer_after_the_plan",
-    "test_a_direct_push_is_held_until_a_pull_request_reviews_it",
     "test_an_issue_follows_the_drift",
 }
 

@@ -8,7 +8,6 @@ import pytest
 from functions.forges.base import ForgeUnavailable
 from functions.stores.models import Stack
 from functions.workflow import applies
-from providers.backends.s3 import Timing
 from providers.builtin.terraform import TerraformProvider
 from tests.support.runner import create_table, data, parameter
 
@@ -294,7 +293,7 @@ def test_a_crashed_apply_is_carried_on(runner, creates, monkeypatch, resumed_by)
         patch.setattr(applies, "apply_plan", dies)
         run.complete()
     assert runner.is_locked()
-    runner.timing = Timing(now=lambda: time.time() + 600)
+    runner.seconds_ahead = 600
     (run if resumed_by == "the same run" else runner.applying()).complete()
     assert "### Applied: 2 added" in runner.outcome(number) and not runner.is_locked()
     assert runner.inputs().keys() == {"a", "b"}
