@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from tests.support.sampling import sample
+
 PROVIDER = 'provider "aws" {\n  s3_use_path_style = true\n}\n'
 
 
@@ -65,6 +67,11 @@ def _collected(name):
 
 def all_cases():
     return [case for cases in _collected("CASES").values() for case in cases]
+
+
+def chosen_cases(config, cases, count, seed):
+    """A sample, unless the run is `--full` or picks its tests with `-k`."""
+    return list(cases) if config.getoption("keyword") else sample(cases, count, seed)
 
 
 def all_lookups():

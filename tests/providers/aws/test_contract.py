@@ -8,18 +8,20 @@ from engine.addresses import Mode, parse_target
 from engine.diagnostics import DiagnosticError
 from providers.aws.catalog import Catalog
 from providers.aws.resource import Recovery
-from tests.support.aws_cases import all_cases, all_lookups, unique_name
+from tests.support.aws_cases import all_cases, all_lookups, chosen_cases, unique_name
 from tests.support.aws_faults import is_read
-from tests.support.sampling import sample
 from tests.support.workbench import differences
 
 RESOURCES = Catalog(Mode.MANAGED)
-some_cases = pytest.mark.parametrize("case", sample(all_cases(), 7), ids=lambda case: case.label)
 
 
-@pytest.fixture(params=all_cases(), ids=lambda case: case.label)
-def case(request):
-    return request.param
+def pytest_generate_tests(metafunc):
+    """By default each test takes a different few."""
+    if "case" in metafunc.fixturenames:
+        name = metafunc.function.__name__
+        cases = [case for case in all_cases() if case.import_id or name != "test_import"]
+        count = 6 if name == "test_create_update_drift_and_destroy" else 3
+        metafunc.parametrize("case", chosen_cases(metafunc.config, cases, count, name), ids=lambda x: x.label)
 
 
 @pytest.fixture
@@ -63,7 +65,6 @@ def test_create_update_drift_and_destroy(bench, case, use, faults):
     assert bench.stored() == {}
 
 
-@pytest.mark.parametrize("case", [x for x in all_cases() if x.import_id], ids=lambda case: case.label)
 def test_import(bench, case, use):
     without_it = bench.state_file.read_bytes() if bench.state_file.exists() else b""
     use(case.after or case.before).apply()
@@ -96,7 +97,6 @@ def test_an_interrupted_create_makes_one_object(bench, case, use, faults, lost):
     bench.assert_settled()
 
 
-@some_cases
 def test_throttling_and_late_visibility_are_waited_out(bench, case, use, faults):
     before = faults.served[case.creates]
     faults.throttle(case.creates, times=12)
@@ -109,7 +109,6 @@ def test_throttling_and_late_visibility_are_waited_out(bench, case, use, faults)
     bench.assert_settled()
 
 
-@some_cases
 def test_denied_never_means_gone(bench, case, use, faults):
     use(case.before).apply()
     faults.served.clear()

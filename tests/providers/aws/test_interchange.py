@@ -8,14 +8,31 @@ import pytest
 from engine.addresses import Mode
 from engine.values.types import type_to_json
 from providers.aws.catalog import Catalog
+from providers.aws.scaffold import type_source
 from providers.aws.settings import SETTINGS
 from providers.sdk.fields import to_block
-from tests.support.aws_cases import PROVIDER, all_cases, all_lookups, unique_name
+from tests.support.aws_cases import PROVIDER, all_cases, all_lookups, chosen_cases, unique_name
 from tests.support.workbench import Workbench, differences
 
 CASES = all_cases()
 SIDES = ("ours", "theirs")
-each_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.label)
+# Compared in every run, beside a sample of the others.
+ALWAYS = (
+    "aws_vpc",
+    "aws_subnet",
+    "aws_security_group",
+    "aws_iam_role",
+    "aws_s3_bucket",
+    "aws_sqs_queue",
+    "aws_ssm_parameter",
+)
+
+
+def pytest_generate_tests(metafunc):
+    if "case" in metafunc.fixturenames:
+        others = chosen_cases(metafunc.config, [x for x in CASES if x.label not in ALWAYS], 4, "interchange")
+        cases = [case for case in CASES if case.label in ALWAYS] + others
+        metafunc.parametrize("case", cases, ids=lambda case: case.label)
 
 
 def _events(run):
@@ -79,7 +96,6 @@ def exchange(request, tmp_path_factory, tofu, moto):
     return Exchange(tmp_path_factory.mktemp("interchange"), tofu, moto, cases)
 
 
-@each_case
 def test_opentofu_plans_no_change_after_our_create_or_update(exchange, case):
     assert exchange.their_first_plan[f"module.theirs_{case.label}.{case.address}"] == "create"
     assert _under(f"ours_{case.label}", exchange.their_first_plan) == {}
@@ -87,7 +103,6 @@ def test_opentofu_plans_no_change_after_our_create_or_update(exchange, case):
     assert _under(f"theirs_{case.label}", exchange.their_last_plan) == {}
 
 
-@each_case
 def test_we_find_no_change_and_no_drift_after_its_apply(exchange, case):
     found = _under(f"theirs_{case.label}", exchange.our_plan) | _under(
         f"ours_{case.label}", exchange.our_plan
@@ -103,13 +118,11 @@ def _comparable(instance, case):
     return attributes | {"tags": attributes.get("tags") or None}
 
 
-@each_case
 def test_its_refresh_changes_nothing_that_we_stored(exchange, case):
     address = f"module.ours_{case.label}.{case.address}"
     assert _comparable(exchange.our_state[address], case) == _comparable(exchange.their_state[address], case)
 
 
-@each_case
 def test_we_store_a_new_object_as_it_does(exchange, case):
     def outline(instance):
         return {
@@ -196,3 +209,13 @@ def test_our_settings_are_the_real_ones(upstream):
 
     ours, real = _our_outline(to_block(SETTINGS)), _their_outline(upstream["provider"]["block"])
     assert without_limits(ours) == without_limits(real)
+
+
+@pytest.mark.parametrize(
+    "type_name", ["aws_autoscaling_group", "aws_iam_role", "aws_lambda_function", "aws_lb"]
+)
+def test_the_scaffold_declares_the_real_schema(upstream, type_name):
+    theirs, written = upstream["resource_schemas"][type_name], {}
+    exec(type_source("any", type_name, theirs), written)
+    ours = _our_outline(to_block(list(written.values())[-1].all_fields()))
+    assert ours == _their_outline(theirs["block"]) | {"id": ours["id"]}

@@ -4,6 +4,7 @@ import sys
 import pytest
 
 from engine.diagnostics import DiagnosticError
+from engine.values.codec import to_data
 from tests.support.aws_cases import unique_name
 from tests.support.workbench import Workbench
 
@@ -147,3 +148,44 @@ assert ProviderRegistry({}).create(parse_provider_source("aws")).schema(Mode.MAN
 assert not {"boto3", "botocore", "providers.aws.s3", "providers.aws.ec2.aws_subnet"} & sys.modules.keys()
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize(("region", "partition"), [("cn-north-1", "aws-cn"), ("us-gov-west-1", "aws-us-gov")])
+def test_objects_in_other_partitions_have_their_arns(bench, region, partition):
+    configure(bench, f'region = "{region}"', VPC % "" + 'resource "aws_s3_bucket" "it" {}').apply()
+    assert bench.attributes("aws_vpc.it")["arn"].startswith(f"arn:{partition}:ec2:{region}:")
+    bucket = bench.attributes("aws_s3_bucket.it")
+    assert bucket["arn"] == f"arn:{partition}:s3:::{bucket['id']}"
+    assert bucket["bucket_regional_domain_name"].endswith(".cn") == (partition == "aws-cn")
+
+
+def test_an_alias_has_its_own_region_and_tags(bench):
+    alias = (
+        'provider "aws" {\n alias = "west"\n region = "us-west-2"\n default_tags { tags = { a = "b" } }\n}\n'
+    )
+    west = (VPC % "provider = aws.west").replace('"it"', '"west"')
+    plan = configure(bench, OFFLINE, alias + west + VPC % "").plan()
+    planned = {item.address.resource.name: to_data(item.after, unknowns=True) for item in plan.changes}
+    assert {name: (vpc["region"], vpc["tags_all"]) for name, vpc in planned.items()} == {
+        "it": ("us-east-1", {}),
+        "west": ("us-west-2", {"a": "b"}),
+    }
+
+
+def test_a_profile_gives_the_region_and_the_role(tmp_path, moto):
+    (tmp_path / "config").write_text(
+        "[profile keys]\naws_access_key_id = test\naws_secret_access_key = test\n"
+        "[profile deploy]\nregion = eu-north-1\nsource_profile = keys\n"
+        "role_arn = arn:aws:iam::333333333333:role/deploy\n"
+    )
+    bench = Workbench(tmp_path, {name: text for name, text in moto.env.items() if "REGION" not in name})
+    plan = configure(bench, f'profile = "deploy"\nshared_config_files = ["{tmp_path}/config"]').plan()
+    [target] = plan.provider_targets.values()
+    assert (target["account"], target["region"]) == ("333333333333", "eu-north-1")
+
+
+def test_skip_region_validation_admits_a_region_that_is_newer_than_botocore(bench):
+    settings = f'{OFFLINE}region = "eu-west-9"\nskip_metadata_api_check = true\n'
+    with pytest.raises(DiagnosticError, match="skip_region_validation"):
+        configure(bench, settings).plan()
+    assert configure(bench, f"{settings}skip_region_validation = true").actions() == {"aws_vpc.it": "create"}
