@@ -159,7 +159,15 @@ def test_the_sweep_plans_and_applies_what_no_webhook_announced(stack, repository
     assert values(stack, "/swept") == {"/swept/it": ("1", 1)}
 
 
-def test_an_apply_longer_than_an_invocation_is_suspended_and_resumed(served, stack):
+def test_an_apply_longer_than_an_invocation_is_suspended_and_resumed(stack, repository):
+    # No webhook: a merge would start two runs, and one waiting for the lock looks like one suspended.
+    def run(**trigger):
+        stack.aws.client("stepfunctions").start_execution(
+            stateMachineArn=stack.outputs["StateMachineArn"],
+            input=json.dumps({"repository": repository.full_name, **trigger}),
+        )
+        stack.wait_until_idle()
+
     # Each waits for the one before it, so together they take longer than the function may run.
     count, timeout = 25, 24
     text = parameter("/slow/0", label="p0") + "".join(
@@ -170,15 +178,17 @@ def test_an_apply_longer_than_an_invocation_is_suspended_and_resumed(served, sta
         reconfigured(stack, "planner", {"AWS_ENDPOINT_URL": url}),
         reconfigured(stack, "apply", {"AWS_ENDPOINT_URL": url}, Timeout=timeout),
     ):
-        number, _ = propose(served, "slow", text)
-        served.repository.merge(number)
-        applied = served.wait_for_apply(number, "app")
-        stack.wait_until_idle()
+        repository.push("slow", {"app/main.tf": text})
+        number = repository.open_pull("slow", "Slow")
+        run(kind="pull_request", number=number)
+        repository.merge(number)
+        run(kind="branch", branch="main")
+    applied = ServedRepository(stack, repository).wait_for_apply(number, "app")
     assert applied.summary == f"Applied: {count} added"
     assert values(stack, "/slow") == {f"/slow/{i}": ("1", 1) for i in range(count)}
-    events = [event for run in runs_for(stack, served.repository) for event in history(stack, run)]
+    events = [event for found in runs_for(stack, repository) for event in history(stack, found)]
     assert not [event for event in events if event["type"].endswith(("Failed", "TimedOut"))]
-    assert {("planner", None), ("apply", "wait")} <= logged(stack, served.repository)
+    assert {("planner", None), ("apply", "wait")} <= logged(stack, repository)
     locks = stack.aws.client("dynamodb").scan(TableName=stack.outputs["LockTableName"])["Items"]
     assert not [item for item in locks if "Info" in item]
 
