@@ -83,6 +83,11 @@ class Api:
         """What every page lists under `key`."""
         return [item for page in self.pages(operation, absent, **params) for item in page.get(key, ())]
 
+    def refusal(self, operation: str, code: str, message: str, params: Any) -> AwsError:
+        """For a failure that AWS reports inside a successful reply."""
+        name = self._client.meta.method_to_api_mapping[operation]
+        return AwsError(name, code, message, self._redacted(message, name, _plain(params)))
+
     @contextmanager
     def _handling(
         self, operation: str, params: Any, absent: Codes, retry: Codes, retry_briefly: Codes

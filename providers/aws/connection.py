@@ -36,6 +36,7 @@ class AwsConnection:
         ]
         self._clients: dict[tuple[str, str], Any] = {}
         self._claims: dict[tuple[str, ...], str] = {}
+        self._locks: dict[tuple[str, ...], threading.Lock] = {}
         self._guard = threading.Lock()
         self.tags = TagRules(settings, surroundings.environ)
         # The types and ids of what this run has deleted.
@@ -115,6 +116,10 @@ class AwsConnection:
         except (RuntimeError, ValueError):
             problem = "It is not a valid path"
         raise error("Cannot read the file", f"{name}: {problem}.", path=(argument,))
+
+    def lock(self, *name: str) -> threading.Lock:
+        """For requests that must not overlap. It holds only within this process."""
+        return self._locks.setdefault(name, threading.Lock())
 
     def claim(self, name: tuple[str, ...], token: str) -> bool:
         """False if another create in this run is about to take the same name."""

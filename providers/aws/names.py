@@ -3,9 +3,10 @@
 import re
 from datetime import UTC
 
+from engine.diagnostics import error
 from engine.values.types import STRING
 from providers.sdk.checks import matches, or_empty
-from providers.sdk.fields import Fields, optional
+from providers.sdk.fields import Data, Fields, optional
 from providers.sdk.resource import Change
 
 SUFFIX_LENGTH = 26
@@ -34,9 +35,19 @@ def chosen_name(
     """The configured name, or one that is generated alike for every call of this create."""
     if change.new[name]:
         return str(change.new[name])
+    return name_from_token(change, change.new[f"{name}_prefix"] or default_prefix) + ending
+
+
+def name_from_token(change: Change, prefix: str = "terraform-") -> str:
     moment = change.started_at.astimezone(UTC).strftime("%Y%m%d%H%M%S")
-    suffix = f"{moment}{int(change.token, 16) % 10_000:04d}{change.token[:8]}"
-    return f"{change.new[f'{name}_prefix'] or default_prefix}{suffix}{ending}"
+    return f"{prefix}{moment}{int(change.token, 16) % 10_000:04d}{change.token[:8]}"
+
+
+def from_arn(import_id: str) -> Data:
+    """`parse_id` for a type whose id is its ARN."""
+    if not import_id or is_arn(import_id):
+        raise error("Invalid import id", "This type is imported by its ARN.")
+    return {"id": import_id, "region": import_id.split(":")[3]}
 
 
 def prefix_of(name: str, ending: str = "") -> str:
