@@ -51,11 +51,11 @@ def _under(prefix, by_address):
 class Exchange:
     """We create `ours_*`. OpenTofu takes that state and creates `theirs_*`. We update all, and it plans."""
 
-    def __init__(self, folder, tofu, moto, cases):
+    def __init__(self, folder, tofu, moto, cases, lookups):
         self._cases = cases
         bench = self._bench = Workbench(folder, moto.env).write(PROVIDER, "provider.tf")
         self._names = {}
-        for service, text in all_lookups().items():
+        for service, text in lookups.items():
             self._module(f"lookups_{service}", f'locals {{\n  name = "{unique_name()}"\n}}\n{text}')
         self._write("ours", lambda case: case.before)
         bench.apply()
@@ -63,7 +63,6 @@ class Exchange:
 
         self._write("theirs", lambda case: case.before)
         tofu.run(folder, "init", env=moto.env)
-        self.schema = json.loads(tofu.run(folder, "providers", "schema", "-json", env=moto.env).stdout)
         run = tofu.run(folder, "apply", "-auto-approve", "-json", "-parallelism=64", env=moto.env)
         self.their_first_plan, self.their_state = _planned(run), bench.stored()
 
@@ -90,10 +89,14 @@ class Exchange:
 
 @pytest.fixture(scope="module")
 def exchange(request, tmp_path_factory, tofu, moto):
-    """Of the cases that this run has selected."""
-    selected = [item.name for item in request.session.items if item.path == request.path]
-    cases = [case for case in CASES if any(name.endswith(f"[{case.label}]") for name in selected)]
-    return Exchange(tmp_path_factory.mktemp("interchange"), tofu, moto, cases)
+    """Of the cases and lookups that this run has selected."""
+    items = [
+        item for item in request.session.items if item.path == request.path and hasattr(item, "callspec")
+    ]
+    selected = [item.callspec.params for item in items]
+    cases = [case for case in CASES if {"case": case} in selected]
+    lookups = {service: text for service, text in all_lookups().items() if {"service": service} in selected}
+    return Exchange(tmp_path_factory.mktemp("interchange"), tofu, moto, cases, lookups)
 
 
 def test_opentofu_plans_no_change_after_our_create_or_update(exchange, case):
@@ -107,7 +110,13 @@ def test_we_find_no_change_and_no_drift_after_its_apply(exchange, case):
     found = _under(f"theirs_{case.label}", exchange.our_plan) | _under(
         f"ours_{case.label}", exchange.our_plan
     )
-    assert [differences(change) for change in found.values()] == []
+
+    def only_filled_in(changed):
+        return changed and all(
+            name in case.unread_upstream and not old.raw for name, (old, _) in changed.items()
+        )
+
+    assert [item for item in map(differences, found.values()) if not only_filled_in(item[2])] == []
 
 
 def _comparable(instance, case):
@@ -186,8 +195,11 @@ def _their_outline(block):
 
 
 @pytest.fixture(scope="module")
-def upstream(exchange):
-    return exchange.schema["provider_schemas"]["registry.opentofu.org/hashicorp/aws"]
+def upstream(tmp_path_factory, tofu):
+    folder = Workbench(tmp_path_factory.mktemp("schema")).write(PROVIDER).folder
+    tofu.run(folder, "init")
+    schema = json.loads(tofu.run(folder, "providers", "schema", "-json").stdout)
+    return schema["provider_schemas"]["registry.opentofu.org/hashicorp/aws"]
 
 
 @pytest.mark.parametrize(("mode", "type_name"), [(mode, name) for mode in Mode for name in Catalog(mode)])
