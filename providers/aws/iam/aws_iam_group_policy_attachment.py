@@ -1,4 +1,8 @@
+from dataclasses import replace
+
 from providers.aws.iam.base import Attachment, attachment_fields
+from providers.aws.names import chosen_name
+from providers.sdk.resource import Change
 
 
 class GroupPolicyAttachment(Attachment):
@@ -6,3 +10,7 @@ class GroupPolicyAttachment(Attachment):
     imported_by = "`GROUP/POLICY_ARN`"
     identified_by = ("account_id", "policy_arn", "group")
     fields = attachment_fields("group")
+
+    def new_id(self, change: Change) -> str:
+        """Upstream generates this one, as it does a name from a prefix."""
+        return chosen_name(replace(change, new={"name": None, "name_prefix": f"{change.new['group']}-"}))

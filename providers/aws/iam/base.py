@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING, ClassVar
 
 from engine.diagnostics import error
 from engine.values.types import STRING
+from providers.aws.api import AwsError
 from providers.aws.names import is_arn, name_fields
 from providers.aws.resource import AwsResource, Recovery
 from providers.sdk.checks import all_of, length, matches
 from providers.sdk.fields import Check, Data, Fields, required
 from providers.sdk.planning import Plan
-from providers.sdk.resource import Change
+from providers.sdk.resource import Change, NotYet
 
 if TYPE_CHECKING:
     from providers.aws.connection import AwsConnection
@@ -62,20 +63,19 @@ class Renamable(IamResource):
         super().run_update(change)
         if not change.changed("name", "path"):
             return
-        kind, new = self.entity, change.new
-        renamed = self.describe(new["name"]) if change.changed("name") else None
-        if (
-            renamed
-            and renamed[f"{kind}Id"] == change.old["unique_id"]
-            and renamed[f"{kind}Name"] == new["name"]
-        ):
-            return
         request: Data = {
-            f"{kind}Name": change.old["id"],
-            f"New{kind}Name": new["name"] if change.changed("name") else None,
-            "NewPath": new["path"],
+            f"{self.entity}Name": change.old["id"],
+            f"New{self.entity}Name": change.new["name"] if change.changed("name") else None,
+            "NewPath": change.new["path"],
         }
-        self.api.call(f"update_{kind.lower()}", retry_briefly=BUSY, **request)
+        try:
+            self.api.call(f"update_{self.entity.lower()}", retry_briefly=BUSY, **request)
+        except (AwsError, NotYet):
+            # A rename that is sent again, because its reply was lost, is refused.
+            found = self.describe(change.new["name"]) if change.changed("name") else None
+            wanted = (change.old["unique_id"], change.new["name"])
+            if found is None or (found[f"{self.entity}Id"], found[f"{self.entity}Name"]) != wanted:
+                raise
 
 
 def attachment_fields(holder: str) -> Fields:

@@ -53,9 +53,6 @@ class Lifecycle(BucketSetting):
         rules = [lifecycle_rules.to_request(rule) for rule in values["rule"]]
         return {"LifecycleConfiguration": {"Rules": rules}, **self.to_api(values, _MINIMUM)}
 
-    def create(self, change: Change) -> Data:
-        return super().create(change) | {"expected_bucket_owner": change.new["expected_bucket_owner"] or ""}
-
     def attributes(self, reply: Data) -> Data | None:
         if not reply.get("Rules"):
             return None

@@ -157,6 +157,7 @@ class Object(AwsResource):
                 Body=body,
                 Tagging=urlencode(self.creation_tags(change), quote_via=quote) or None,
                 retry=["OperationAborted", "ConditionalRequestConflict"],
+                retry_briefly=["NoSuchBucket"],
             )
         return {"id": f"{new['bucket']}/{new['key']}"}
 

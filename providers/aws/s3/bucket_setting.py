@@ -65,10 +65,13 @@ class BucketSetting(AwsResource):
 
     def read(self, state: Data) -> Data | None:
         reply = self.api.call(f"get_{self.setting}", **self.target(state), absent=self.not_found)
-        return None if reply is None else self.attributes(reply)
+        found = None if reply is None else self.attributes(reply)
+        if found is not None and "expected_bucket_owner" in self.fields:
+            found["expected_bucket_owner"] = state["expected_bucket_owner"] or ""
+        return found
 
     def has_spread(self, change: Change, found: Data) -> bool:
-        return all(equivalent(self.fields[name], change.new[name], found[name], True) for name in found)
+        return all(equivalent(self.fields[x], change.new[x], found[x], lenient=True) for x in found)
 
     def settled(self, change: Change, found: Data) -> None:
         if not self.has_spread(change, found):

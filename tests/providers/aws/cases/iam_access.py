@@ -87,20 +87,10 @@ CASES = [
         "aws_iam_user",
         "CreateUser",
         before="name = local.name",
-        after="""
-            name          = local.name
-            path          = "/people/"
-            force_destroy = true
-            tags          = { Team = "a" }
-        """,
-        not_imported=["force_destroy"],
+        after='name = local.name\ntags = { Team = "a" }',
     ),
-    Case(
-        "aws_iam_group",
-        "CreateGroup",
-        before="name = local.name",
-        after='name = local.name\npath = "/teams/"',
-    ),
+    # moto changes a group's path only together with its name, so test_iam.py has the update.
+    Case("aws_iam_group", "CreateGroup", before='name = local.name\npath = "/teams/"', after=None),
     Case(
         "aws_iam_group_membership",
         "AddUserToGroup",

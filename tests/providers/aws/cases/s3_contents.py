@@ -27,9 +27,10 @@ CASES = [
         "aws_s3_object",
         "PutObject",
         before="""
-            key     = "folder/naïve file.txt"
-            content = "first"
-            tags    = { Team = "a b&c" }
+            key      = "folder/naïve file.txt"
+            content  = "first"
+            metadata = { owner = "them" }
+            tags     = { Team = "a b+c=d" }
         """,
         after="""
             key                    = "folder/naïve file.txt"
@@ -134,6 +135,36 @@ CASES = [
               noncurrent_version_transition {
                 noncurrent_days = 30
                 storage_class   = "GLACIER"
+              }
+            }
+        """,
+    ),
+    _in_bucket(
+        "aws_s3_bucket_lifecycle_configuration",
+        "PutBucketLifecycleConfiguration",
+        variant="wide",
+        before="""
+            rule {
+              id     = "all"
+              status = "Enabled"
+              expiration {
+                expired_object_delete_marker = true
+              }
+            }
+        """,
+        after="""
+            rule {
+              id     = "all"
+              status = "Enabled"
+              filter {
+                and {
+                  prefix = "a/"
+                  tags   = { Kind = "log" }
+                }
+              }
+              transition {
+                date          = "2040-01-01T00:00:00Z"
+                storage_class = "GLACIER"
               }
             }
         """,
