@@ -35,8 +35,12 @@ class Case:
     echoed_by: Sequence[str] = ()
     # What a plan does after a deletion by hand. "update" for a setting that is only ever reset.
     once_deleted: str = "create"
+    # Attributes that the real provider leaves empty on moto, so that our refresh fills them in.
+    unread_upstream: Sequence[str] = ()
     # For a type that adopts an object, and only forgets it on destroy.
     survives_destroy: bool = False
+    # The real provider sleeps for half a minute or more over it, so it is compared only when asked for.
+    slow_upstream: bool = False
 
     @property
     def label(self):

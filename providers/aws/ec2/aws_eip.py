@@ -79,7 +79,8 @@ class Eip(Ec2Resource):
             raise NotYet("the association to become visible")
 
     def attributes(self, item: Data, state: Data) -> Data:
-        found, first = self.from_api(item), self.region == "us-east-1"
+        found = self.from_api(item) | {"ipam_pool_id": state.get("ipam_pool_id"), "private_dns": ""}
+        first = self.region == "us-east-1"
         zone = "compute-1" if first else f"{self.region}.compute"
         if address := item.get("PublicIp"):
             found["public_dns"] = f"ec2-{_dashed(address)}.{zone}.{self.connection.partition.dns_suffix}"

@@ -137,7 +137,8 @@ class NatGateway(Ec2Resource):
         steps = self._public_steps if change.new["connectivity_type"] == "public" else self._private_steps
         for operation, request in steps(change.new, _secondary(self._steady(change.id))).items():
             if any(request.values()) and operation not in change.notes:
-                self.api.call(operation, NatGatewayId=change.id, **{k: v or None for k, v in request.items()})
+                given = {name: value for name, value in request.items() if value}
+                self.api.call(operation, NatGatewayId=change.id, **given)
                 change.notes[operation] = True
                 raise NotYet("the NAT gateway's addresses to change")
 

@@ -60,7 +60,8 @@ class Route(Ec2Part):
 
     def within(self, holder: Data, state: Data) -> Data | None:
         route = routes.routes_in(holder).get(_destination(state))
-        return route and self.from_api(route) | routes.target_of(route)
+        destinations = {name: state[name] for name in _DESTINATIONS}
+        return route and self.from_api(route) | routes.target_of(route) | destinations
 
     def delete(self, change: Change) -> None:
         # A local route goes only with its table.

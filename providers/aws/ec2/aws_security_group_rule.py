@@ -53,12 +53,12 @@ class SecurityGroupRule(AwsResource):
     )
 
     def adjust_plan(self, plan: Plan) -> None:
-        # With every protocol, ports mean nothing and are stored as 0.
+        # With every protocol, ports mean nothing, and hashicorp/aws refreshes them to 0.
         if plan.new["protocol"] == plan.old.get("protocol") == "-1":
             plan.new.update({name: plan.old[name] for name in _PORTS})
 
     def locate(self, change: Change) -> Data:
-        return _naming(change.new)
+        return {"id": _rule_id(change.new)}
 
     def is_ours(self, change: Change, state: Data) -> bool:
         def outline(values: Data) -> object:
@@ -84,7 +84,7 @@ class SecurityGroupRule(AwsResource):
         )
 
     def _listed(self, states: Sequence[Data]) -> list[dict[rules.Grant, Data]]:
-        """For each state, those of its rules that exist."""
+        """For each state, those of its rules that exist. Only this listing has their ids."""
         wanted = filters({"group-id": sorted({state["security_group_id"] for state in states})})
         live: dict[tuple[str, bool], dict[rules.Grant, Data]] = defaultdict(dict)
         for item in self.api.items(
@@ -101,8 +101,20 @@ class SecurityGroupRule(AwsResource):
         return self.read_many([state]).get(state["id"])
 
     def read_many(self, states: Sequence[Data]) -> Mapping[str, Data]:
-        pairs = zip(states, self._listed(states), strict=True)
-        return {state["id"]: _attributes(state, items) for state, items in pairs if items}
+        ids = sorted({state["security_group_id"] for state in states})
+        groups = self.api.items(
+            "describe_security_groups", "SecurityGroups", Filters=filters({"group-id": ids})
+        )
+        live = {(x["GroupId"], way): rules.from_group(x, way) for x in groups for way in rules.PERMISSIONS}
+        found = {}
+        for state, items in zip(states, self._listed(states), strict=True):
+            grants, wanted = live.get((state["security_group_id"], state["type"]), {}), _grants(state)
+            if present := {grant: grants[grant] for grant in wanted if grant in grants}:
+                rule_ids = [item["SecurityGroupRuleId"] for item in items.values() if len(wanted) == 1]
+                found[state["id"]] = _attributes(state, present) | {
+                    "security_group_rule_id": "".join(rule_ids)
+                }
+        return found
 
     def delete(self, change: Change) -> None:
         [items] = self._listed([change.old])
@@ -133,7 +145,9 @@ class SecurityGroupRule(AwsResource):
             else:
                 network = "ipv6_cidr_blocks" if ":" in source else "cidr_blocks"
                 state.setdefault("prefix_list_ids" if "pl-" in source else network, []).append(source)
-        return state | _naming(state)
+        if state["protocol"] == "-1":
+            state |= dict.fromkeys(_PORTS, 0)
+        return state | {"id": _rule_id(state)}
 
 
 def _grants(values: Data) -> dict[rules.Grant, rules.Detail]:
@@ -155,33 +169,35 @@ def _as_values(item: Data) -> Data:
     }
 
 
-def _attributes(state: Data, items: Mapping[rules.Grant, Data]) -> Data:
+def _attributes(state: Data, grants: rules.Grants) -> Data:
     """Sources that were revoked by hand are left out, which has the rule replaced."""
-    present = {grant.source for grant in items}
+    present = {grant.source for grant in grants}
     found: Data = {name: [x for x in state[name] or () if canonical(x) in present] for name in _LISTS}
     if state["self"]:
         found["self"] = state["security_group_id"] in present
     if state[_GROUP] and state[_GROUP].rpartition("/")[2] not in present:
         found[_GROUP] = ""
-    descriptions = {item.get("Description", "") for item in items.values()}
+    # Emulators keep no description for a prefix list, so there a missing one is not taken for a change.
+    descriptions = {
+        detail.description
+        for grant, detail in grants.items()
+        if detail.description or grant.kind != "prefix_list_ids"
+    }
     changed = descriptions - {state["description"] or ""}
     if changed:
         found["description"] = max(changed)
-    single = len(_grants(state)) == 1
-    found["security_group_rule_id"] = next(iter(items.values()))["SecurityGroupRuleId"] if single else ""
     return found
 
 
-def _naming(values: Data) -> Data:
-    """The id is hashicorp/aws's checksum of the rule."""
-    ports = dict.fromkeys(_PORTS, 0) if values["protocol"] == "-1" else {x: values[x] for x in _PORTS}
+def _rule_id(values: Data) -> str:
+    """hashicorp/aws's checksum of the rule."""
     groups = sorted(grant.source for grant in _grants(values) if grant.kind == "security_groups")
     parts = [
         values["security_group_id"],
-        *(port for port in ports.values() if port > 0),
+        *(values[name] for name in _PORTS if values[name] > 0 and values["protocol"] != "-1"),
         values["protocol"],
         values["type"],
         *(source for name in _LISTS for source in sorted(values.get(name) or ())),
         *(f"{group}-" for group in groups),
     ]
-    return {"id": f"sgrule-{zlib.crc32(''.join(f'{part}-' for part in parts).encode())}", **ports}
+    return f"sgrule-{zlib.crc32(''.join(f'{part}-' for part in parts).encode())}"

@@ -43,7 +43,7 @@ def delete_lambda_interfaces(api: Api, id_filter: str, object_id: str) -> None:
 class Ec2Resource(AwsResource):
     service = "ec2"
     tagged = True
-    identified_by = ("account_id", "id", "region")
+    identified_by: ClassVar[Sequence[str]] = ("account_id", "id", "region")
     # The most values that one filter takes.
     batch_size = 200
     # EC2's name for the type, in tag specifications and ARNs.

@@ -8,7 +8,7 @@ from providers.aws.ec2 import rules
 from providers.aws.ec2.base import Ec2Resource, Listing
 from providers.aws.ec2.routes import same_network
 from providers.sdk.checks import between, cidr
-from providers.sdk.fields import Data, computed, optional, required, schema
+from providers.sdk.fields import STRING_MAP, Data, Fields, computed, optional, required, schema
 from providers.sdk.planning import Plan
 from providers.sdk.resource import Change
 
@@ -42,6 +42,10 @@ class SingleRule(Ec2Resource):
         security_group_rule_id=computed(STRING, api="SecurityGroupRuleId"),
         to_port=optional(NUMBER, check=between(-1, 65535), api="ToPort"),
     )
+
+    @classmethod
+    def all_fields(cls) -> Fields:
+        return {**super().all_fields(), "tags_all": computed(STRING_MAP, copies="tags")}
 
     def adjust_plan(self, plan: Plan) -> None:
         if not plan.creating:
@@ -79,8 +83,9 @@ class SingleRule(Ec2Resource):
     def attributes(self, item: Data, state: Data) -> Data:
         if item["IsEgress"] != (self.direction == "egress"):
             raise error("Wrong kind of rule", f"{state['id']} is not an {self.direction} rule.")
-        found = self.from_api(item) | {_GROUP: _referenced(item, state[_GROUP])}
-        found["arn"] = self.arn(f"{self.kind}/{state['id']}", item.get("GroupOwnerId"))
+        owner = item.get("GroupOwnerId", self.connection.account_id)
+        found = self.from_api(item) | {_GROUP: _referenced(item, owner, state[_GROUP])}
+        found["arn"] = self.arn(f"{self.kind}/{state['id']}", owner)
         # Each of these has several spellings, of which EC2 returns one.
         if _same_protocol(item["IpProtocol"], state["ip_protocol"] or ""):
             found["ip_protocol"] = state["ip_protocol"]
@@ -105,12 +110,12 @@ class SingleRule(Ec2Resource):
             )
 
 
-def _referenced(item: Data, stored: str | None) -> str | None:
+def _referenced(item: Data, owner: str, stored: str | None) -> str | None:
     """A group of another account is written ACCOUNT/GROUP, unless the configuration does without."""
     group = item.get("ReferencedGroupInfo", {})
     if not group.get("GroupId"):
         return None
     if stored and stored.rpartition("/")[2] == group["GroupId"]:
         return stored
-    foreign = group.get("UserId") not in (None, item.get("GroupOwnerId"))
+    foreign = group.get("UserId") not in (None, owner)
     return f"{group['UserId']}/{group['GroupId']}" if foreign else str(group["GroupId"])

@@ -3,9 +3,10 @@
 import pytest
 from botocore.validate import validate_parameters
 
-from engine.addresses import parse_target
+from engine.addresses import Mode, parse_target
 from engine.diagnostics import DiagnosticError
 from providers.aws.api import Api, _plain
+from providers.aws.catalog import Catalog
 from tests.providers.aws.cases.network import (
     ANYWHERE,
     DEFAULT_ACL,
@@ -98,6 +99,29 @@ def test_mistakes_are_found_while_planning(bench, text, message):
         bench.write(text).plan()
 
 
+@pytest.mark.parametrize(
+    ("type_name", "import_id", "expected"),
+    [
+        ("aws_route", "rtb-412d18c0d0af0b254_0.0.0.0/0", "r-rtb-412d18c0d0af0b2541080289494"),
+        (
+            "aws_security_group_rule",
+            "sg-0e2f918589e4902f1_ingress_tcp_80_81_10.9.0.0/16_10.2.0.0/16",
+            "sgrule-2418001200",
+        ),
+        ("aws_security_group_rule", "sg-92da188581a7fd7d8_egress_all_0_0_self", "sgrule-639053963"),
+    ],
+)
+def test_ids_are_those_that_the_real_provider_gave(type_name, import_id, expected):
+    resource = Catalog(Mode.MANAGED)[type_name](None, {"region": "us-east-1"})
+    assert resource.parse_id(import_id)["id"] == expected
+
+
+def test_a_read_that_gets_an_error_page_is_sent_again(bench, faults):
+    faults.error_page("DescribeAddresses")
+    bench.write(resource("aws_eip")).apply()
+    assert faults.unused == 0
+
+
 def test_a_nat_gateway_takes_minutes_to_come_and_to_go(bench, wire):
     wire.edits["describe_nat_gateways"] = lambda item: {"State": "pending"} if bench.waited < 240 else {}
     bench.write(SUBNET + resource("aws_eip") + resource("aws_nat_gateway", *PUBLIC_NAT)).apply()
@@ -121,6 +145,7 @@ def test_a_failed_nat_gateway_says_why_and_is_replaced(bench, wire):
     assert bench.actions() == {"aws_nat_gateway.it": "delete-then-create"}
 
 
+@pytest.mark.full
 def test_a_private_nat_gateways_other_addresses_change_in_place(bench, wire):
     others = []
 
@@ -148,6 +173,7 @@ def test_a_private_nat_gateways_other_addresses_change_in_place(bench, wire):
     assert wire.operations.count("create_nat_gateway") == 1
 
 
+@pytest.mark.full
 def test_a_public_nat_gateways_other_addresses_change_in_place(bench, wire):
     others = {}
 
@@ -226,6 +252,20 @@ def test_routes_wait_for_their_target_and_are_read_together(bench, faults):
     assert (faults.unused, faults.served["DescribeRouteTables"]) == (0, 2)
 
 
+@pytest.mark.full
+def test_route_propagation_follows_the_configuration(bench, wire):
+    gateways = []
+    wire.instead["enable_vgw_route_propagation"] = lambda request: gateways.append(request["GatewayId"])
+    wire.instead["disable_vgw_route_propagation"] = lambda request: gateways.remove(request["GatewayId"])
+    wire.edits["describe_route_tables"] = lambda item: {
+        "PropagatingVgws": [{"GatewayId": x} for x in gateways]
+    }
+    for gateway in ("vgw-1", "vgw-2"):
+        bench.write(VPC + resource("aws_route_table", IN_VPC, f'propagating_vgws = ["{gateway}"]')).apply()
+        assert gateways == [gateway]
+    bench.assert_settled()
+
+
 def test_routes_that_aws_manages_are_no_drift(bench, wire):
     bench.write(VPC + resource("aws_route_table", IN_VPC, "route = []")).apply()
     managed = [
@@ -251,6 +291,16 @@ def test_the_order_and_spelling_of_acl_rules_are_no_change(bench, wire):
     assert bench.attributes("aws_default_network_acl.it")["egress"] == []
 
 
+@pytest.mark.full
+def test_an_icmp_rule_is_sent_with_its_type_and_code(bench, wire):
+    ping = acl_rule("egress", 1, "allow", ports("icmp", 0, 0), "icmp_type = 8", "icmp_code = -1", ANYWHERE)
+    bench.write(VPC + resource("aws_network_acl", IN_VPC, ping)).apply()
+    request = dict(wire.writes)["create_network_acl_entry"]
+    assert (request["IcmpTypeCode"], request.get("PortRange")) == ({"Type": 8, "Code": -1}, None)
+    wire.edits["describe_network_acls"] = lambda item: {"Entries": [request]}
+    bench.assert_settled()
+
+
 def test_a_rule_that_lost_a_source_is_replaced_and_a_strangers_is_refused(bench, moto):
     bench.write(VPC + resource("aws_security_group_rule", WEB_RULE)).apply()
     group = bench.attributes("aws_vpc.main")["default_security_group_id"]
@@ -265,6 +315,7 @@ def test_a_rule_that_lost_a_source_is_replaced_and_a_strangers_is_refused(bench,
     assert "already exists" in bench.write(VPC + resource("aws_security_group_rule", WEB_RULE)).failure()
 
 
+@pytest.mark.full
 def test_another_kind_of_source_replaces_a_rule(bench):
     def rule(source):
         return VPC + resource("aws_vpc_security_group_ingress_rule", IN_GROUP, 'ip_protocol = "-1"', source)
@@ -273,6 +324,7 @@ def test_another_kind_of_source_replaces_a_rule(bench):
     assert list(bench.write(rule('cidr_ipv6 = "::/0"')).actions().values()) == ["delete-then-create"]
 
 
+@pytest.mark.full
 def test_a_prefix_list_changes_size_and_entries_in_turn(bench, wire):
     def prefix_list(size):
         entries = (block("entry", f'cidr = "10.{n}.0.0/16"') for n in range(size))

@@ -1,11 +1,15 @@
-"""A part, such as a route, shows as drift in the resource that holds it. So these use what comes with the VPC."""
+"""A part, such as a route, is drift to the resource that holds it. So parts go in a VPC's defaults."""
 
 from tests.support.aws_cases import Case
 
 VPC = 'resource "aws_vpc" "main" {\n  cidr_block = "10.1.0.0/16"\n}\n'
 SUBNET = VPC + 'resource "aws_subnet" "main" {\n  vpc_id = aws_vpc.main.id\n  cidr_block = "10.1.1.0/24"\n}\n'
 GATEWAY = 'resource "aws_internet_gateway" "main" {\n  vpc_id = aws_vpc.main.id\n}\n'
-NAT = 'resource "aws_nat_gateway" "main" {\n  subnet_id = aws_subnet.main.id\n  connectivity_type = "private"\n}\n'
+NAT = """resource "aws_nat_gateway" "main" {
+  subnet_id         = aws_subnet.main.id
+  connectivity_type = "private"
+}
+"""
 TO_GATEWAY, TO_NAT = "gateway_id = aws_internet_gateway.main.id", "nat_gateway_id = aws_nat_gateway.main.id"
 IN_VPC = "vpc_id = aws_vpc.main.id"
 IN_GROUP = "security_group_id = aws_vpc.main.default_security_group_id"
@@ -41,7 +45,7 @@ ACL_BEFORE = lines(
 )
 ACL_AFTER = lines(
     acl_rule("ingress", 100, "deny", ports("tcp", 22, 22), ANYWHERE),
-    acl_rule("egress", 200, "allow", ports("icmp", 0, 0), "icmp_type = 8", "icmp_code = -1", ANYWHERE),
+    acl_rule("egress", 200, "allow", ports("icmp", 0, 0), ANYWHERE),
 )
 DEFAULT_ACL = "default_network_acl_id = aws_vpc.main.default_network_acl_id"
 DEFAULT_TABLE = "default_route_table_id = aws_vpc.main.default_route_table_id"
@@ -51,6 +55,20 @@ WEB_RULE = lines(
 )
 PRIVATE_NAT = lines("subnet_id = aws_subnet.main.id", 'connectivity_type = "private"')
 PREFIXES = lines('address_family = "IPv4"', "max_entries = 3", block("entry", 'cidr = "10.3.0.0/16"'))
+# moto gives a NAT gateway no AvailabilityMode, without which the real provider does not read these.
+NAT_UNREAD = (
+    "allocation_id",
+    "association_id",
+    "availability_mode",
+    "network_interface_id",
+    "private_ip",
+    "public_ip",
+    "regional_nat_gateway_address",
+    "secondary_allocation_ids",
+    "secondary_private_ip_address_count",
+    "secondary_private_ip_addresses",
+    "vpc_id",
+)
 
 CASES = [
     Case(
@@ -74,11 +92,14 @@ CASES = [
         needs=SUBNET,
         before=PRIVATE_NAT,
         after=lines(PRIVATE_NAT, TAGS),
+        unread_upstream=NAT_UNREAD,
+        differs_upstream=NAT_UNREAD,
     ),
     Case(
         "aws_route_table",
         "CreateRouteTable",
         needs=SUBNET + GATEWAY + NAT,
+        unread_upstream=NAT_UNREAD,
         before=lines(IN_VPC, ROUTES_BEFORE),
         after=lines(IN_VPC, ROUTES_AFTER),
     ),
@@ -86,15 +107,19 @@ CASES = [
         "aws_default_route_table",
         "CreateTags",
         needs=SUBNET + GATEWAY + NAT,
+        unread_upstream=NAT_UNREAD,
         before=lines(DEFAULT_TABLE, ROUTES_BEFORE),
         after=lines(DEFAULT_TABLE, ROUTES_AFTER),
         import_id="{vpc_id}",
+        # Null after its create, and empty after its refresh.
+        differs_upstream=["propagating_vgws"],
         survives_destroy=True,
     ),
     Case(
         "aws_route",
         "CreateRoute",
         needs=SUBNET + GATEWAY + NAT,
+        unread_upstream=NAT_UNREAD,
         before=lines(ROUTE, TO_GATEWAY),
         after=lines(ROUTE, TO_NAT),
         import_id="{route_table_id}_{destination_cidr_block}",
@@ -121,6 +146,8 @@ CASES = [
         needs=VPC,
         before=lines(DEFAULT_ACL, ACL_BEFORE),
         after=lines(DEFAULT_ACL, ACL_AFTER),
+        # Null after its create, and empty after its refresh.
+        differs_upstream=["subnet_ids"],
         survives_destroy=True,
     ),
     Case(
@@ -149,6 +176,8 @@ CASES = [
         before=lines(IN_GROUP, 'type = "egress"', ports("all", -1, -1), "self = true"),
         after=None,
         import_id="{security_group_id}_egress_all_0_65536_self",
+        # As configured after its create, and 0 after its refresh.
+        differs_upstream=["from_port", "to_port"],
     ),
     Case(
         "aws_vpc_security_group_ingress_rule",
