@@ -184,7 +184,14 @@ def guard_retries(client: Any) -> Any:
     service = client.meta.service_model.service_id.hyphenize()
     client.meta.events.register(f"provide-client-params.{service}", _take_flag)
     client.meta.events.register_first(f"needs-retry.{service}", _refuse_retry)
+    client.meta.events.register(f"before-parse.{service}", _drop_error_page)
     return client
+
+
+def _drop_error_page(response_dict: dict[str, Any], **_: Any) -> None:
+    """botocore retries a server error with no body, but gives up on a web page that it cannot parse."""
+    if response_dict["status_code"] >= 500 and response_dict["body"].lower().startswith(b"<!doctype html"):
+        response_dict["body"] = b""
 
 
 def _take_flag(params: dict[str, Any], context: dict[str, Any], **_: Any) -> None:

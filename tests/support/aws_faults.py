@@ -101,6 +101,11 @@ class Faults:
 
         self._add(operation, act, 1)
 
+    def error_page(self, operation):
+        """A proxy answers once in AWS's place."""
+        page = _Body(b"<!doctype html>\n<html lang=en>\n<title>502 Bad Gateway</title>")
+        self._add(operation, lambda *_: AWSResponse("injected", 502, {}, page), 1)
+
     def lose_request(self, operation):
         def act(send, reply, protocol):
             raise ConnectionClosedError(endpoint_url="injected")
