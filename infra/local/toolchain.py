@@ -14,6 +14,7 @@ VERSIONS = {
     "gitea": "1.25",
     "mercurial": "7.1",
     "nodejs": "22",
+    "nss_wrapper": "1.1",
     "openssh": "10",
     "opentofu": "1.11",
     "python": "3.13",

@@ -107,7 +107,7 @@ def wheel(folder):
 
 
 def git_url(folder):
-    return f"git+{ROOT.as_uri()}"
+    return f"git+file://localhost{ROOT}"  # older pips want a host
 
 
 @pytest.mark.full

@@ -146,6 +146,7 @@ def test_a_fork_is_not_planned(served, stack, gitea):
     assert {function for function, _ in logged(stack, served.repository)} == {"webhook", "plan"}
 
 
+@pytest.mark.full
 def test_the_sweep_plans_and_applies_what_no_webhook_announced(stack, repository):
     served = ServedRepository(stack, repository)
     repository.push("quiet", {"app/main.tf": parameter("/swept/it")})

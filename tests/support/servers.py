@@ -37,7 +37,8 @@ class Moto(Emulator):
 @contextlib.contextmanager
 def running_moto(folder, env=None):
     port = free_port()
-    command = [sys.executable, "-m", "moto.server", "--host", LOOPBACK, "--port", str(port)]
+    script = os.path.join(os.path.dirname(__file__), "mended_moto.py")
+    command = [sys.executable, "-P", script, "--host", LOOPBACK, "--port", str(port)]
     # moto would run some services in Docker, if it found one.
     settings = {**os.environ, "DOCKER_HOST": f"unix://{folder}/no-docker.sock", **(env or {})}
     with serve(command, port=port, log=folder / "moto.log", env=settings) as server:

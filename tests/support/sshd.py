@@ -11,8 +11,6 @@ from pathlib import Path
 from infra.local import toolchain
 from infra.local.process import LOOPBACK, free_port, serve, wait_for
 
-toolchain.VERSIONS.setdefault("nss_wrapper", "1.1")
-
 USER = "deploy"
 PASSWORD = "correct horse battery"
 
