@@ -24,6 +24,11 @@ Parameters:
   ApplyPolicyArns:
     Type: CommaDelimitedList
     Description: IAM policies for applying reviewed changes.
+  ModuleHosts:
+    Type: String
+    Description: The hosts that remote modules may come from, separated by commas, or "none".
+    AllowedPattern: ^[\w.:-]+( *, *[\w.:-]+)*$
+    Default: registry.opentofu.org,github.com
   DriftSchedule:
     Type: String
     Description: How often to look for drift, as an EventBridge Scheduler expression.
@@ -58,6 +63,7 @@ Globals:
         MERGEFORM_FORGE: !Ref Forge
         MERGEFORM_FORGE_URL: !Ref ForgeUrl
         MERGEFORM_REPOSITORIES: !Ref Repositories
+        MERGEFORM_MODULE_HOSTS: !Ref ModuleHosts
         MERGEFORM_BUCKET: !Ref Bucket
         MERGEFORM_RECORD_TABLE: !Ref Records
         MERGEFORM_LOCK_TABLE: !Ref Locks

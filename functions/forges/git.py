@@ -12,7 +12,6 @@ from functions.forges.base import (
     GitRemote,
     MergeConflict,
     NotFound,
-    Repository,
     RepositoryRefused,
     Tree,
 )
@@ -26,7 +25,7 @@ MAX_BASE_MERGES = 50
 
 
 @contextmanager
-def open_repository(remote: GitRemote) -> Iterator[Repository]:
+def open_repository(remote: GitRemote) -> Iterator["GitRepository"]:
     with (
         tempfile.TemporaryDirectory(prefix="mergeform-git-") as folder,
         closing(Objects(folder)) as objects,
@@ -49,6 +48,12 @@ class GitRepository:
 
     def fetch_pull_request(self, number: int) -> str:
         return self._fetch(f"refs/pull/{number}/head")
+
+    def fetch_revision(self, revision: str) -> str:
+        """Only `tree` can be asked of it, since its history is left behind."""
+        with self._objects.receiving_pack() as write:
+            sha = self._transport.fetch_revision(revision, write)
+        return self._objects.peeled(sha)
 
     def has_commit(self, sha: str) -> bool:
         try:

@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 from dulwich.errors import ApplyDeltaError, ChecksumMismatch, FileFormatException
 from dulwich.object_store import DiskObjectStore
-from dulwich.objects import Blob, Commit, ObjectID, ShaFile, Tree, parse_tree
+from dulwich.objects import Blob, Commit, ObjectID, ShaFile, Tag, Tree, parse_tree
 from dulwich.pack import OFS_DELTA, REF_DELTA, UnresolvedDeltas
 
 from functions.forges.base import NotFound, RepositoryRefused
@@ -68,6 +68,12 @@ class Objects:
         if not isinstance(found, Commit):
             raise NotFound(f"Commit {sha} is in nothing that was fetched.")
         return found
+
+    def peeled(self, sha: str) -> str:
+        """What an annotated tag is a tag of; anything else is itself."""
+        while sha in self._sizes and isinstance(found := self._store[ObjectID(sha.encode())], Tag):
+            sha = str(found.object[1].decode())
+        return sha
 
     def folder(self, sha: str) -> list[tuple[bytes, int, str]]:
         """Name, mode and sha of each entry, with repeated names left in."""

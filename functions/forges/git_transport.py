@@ -1,7 +1,8 @@
 """Git's smart HTTP: dulwich speaks the protocol over our connection, and so under its rules."""
 
 import base64
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -13,7 +14,7 @@ from dulwich.objects import ObjectID
 from dulwich.refs import Ref
 
 from functions.forges.base import ForgeError, ForgeUnavailable, GitRemote, NotFound, RepositoryRefused
-from functions.forges.http import OUTAGE_WAIT, Connection
+from functions.forges.http import OUTAGE_WAIT, Connection, hidden
 
 
 class Transport:
@@ -28,25 +29,44 @@ class Transport:
         self, ref: str, have: Iterable[str], is_known: Callable[[str], bool], write: Callable[[bytes], int]
     ) -> str:
         """Returns the ref's sha and writes a pack of what it reaches beyond the commits in `have`."""
-        name = Ref(ref.encode())
+        return self._fetch([ref], None, have, is_known, write, None)
+
+    def fetch_revision(self, revision: str, write: Callable[[bytes], int]) -> str:
+        """One commit, without its history: of a tag, a branch or a whole sha, or else of HEAD."""
+        names = [f"refs/tags/{revision}", f"refs/heads/{revision}", revision] if revision else ["HEAD"]
+        sha = revision if re.fullmatch("[0-9a-f]{40}", revision) else None
+        return self._fetch(["HEAD"] if sha else names, sha, (), lambda _: False, write, 1)
+
+    def _fetch(
+        self,
+        candidates: Sequence[str],
+        sha: str | None,
+        have: Iterable[str],
+        is_known: Callable[[str], bool],
+        write: Callable[[bytes], int],
+        depth: int | None,
+    ) -> str:
+        names = [Ref(name.encode()) for name in candidates]
 
         def wants(refs: Mapping[Ref, ObjectID], depth: int | None = None) -> list[ObjectID]:
-            if name not in refs:
-                raise NotFound(f"The repository has no {ref}.")
-            if len(refs[name]) != 40:
+            nonlocal sha
+            sha = sha or next((refs[name].decode() for name in names if refs.get(name)), None)
+            if sha is None:
+                raise NotFound(f"The repository has no {candidates[-1]}.")
+            if len(sha) != 40:
                 raise RepositoryRefused("The repository uses SHA-256 object names; only SHA-1 is supported.")
-            return [] if is_known(refs[name].decode()) else [refs[name]]
+            return [] if is_known(sha) else [ObjectID(sha.encode())]
 
-        walker = ObjectStoreGraphWalker([ObjectID(sha.encode()) for sha in have], lambda _: [])
+        walker = ObjectStoreGraphWalker([ObjectID(it.encode()) for it in have], lambda _: [])
         try:
             with ExitStack() as responses:
                 client = _Client(self._remote, self._connection, responses)
-                result = client.fetch_pack("", wants, walker, write, ref_prefix=[name])
+                client.fetch_pack("", wants, walker, write, depth=depth, ref_prefix=names)
         except GitProtocolError as error:
             # A dropped connection, or a ref that moved between the listing and the fetch.
-            reason = str(error).replace(self._remote.password, "***")[:300]
-            raise ForgeUnavailable(f"Fetching {ref} failed: {reason}", OUTAGE_WAIT) from None
-        return (result.refs[name] or b"").decode()
+            reason = hidden(str(error), self._remote.password)[:300]
+            raise ForgeUnavailable(f"Fetching {candidates[-1]} failed: {reason}", OUTAGE_WAIT) from None
+        return sha or ""
 
 
 class _Client(AbstractHttpGitClient):
@@ -68,7 +88,7 @@ class _Client(AbstractHttpGitClient):
             self._connection.open(
                 "GET" if data is None else "POST",
                 httpx.URL(url),
-                {**(headers or {}), "Authorization": f"Basic {login}"},
+                {**(headers or {}), **({"Authorization": f"Basic {login}"} if self._remote.username else {})},
                 data if data is None or isinstance(data, bytes) else b"".join(data),
                 self._remote.password,
             )

@@ -62,7 +62,7 @@ class Connection:
                 yield response
         except httpx.RequestError as error:
             unsent = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
-            reason = str(error).replace(secret, "***") or type(error).__name__
+            reason = hidden(str(error), secret) or type(error).__name__
             raise _Outage(f"{call} to {url.host} failed: {reason}", maybe_done=not unsent) from None
 
     def _follow(
@@ -84,9 +84,13 @@ class Connection:
         raise ForgeError(f"{method} {url.path} was redirected more than {MAX_REDIRECTS} times.")
 
 
+def hidden(text: str, secret: str) -> str:
+    return text.replace(secret, "***") if secret else text
+
+
 def _failure(call: str, response: httpx.Response, secret: str) -> ForgeError:
     status = response.status_code
-    reason = _reason(response).replace(secret, "***")[:300]
+    reason = hidden(_reason(response), secret)[:300]
     message = f"{call} answered {status}: {reason}"
     wait = _requested_wait(response.headers)
     if status == 429 or (status == 403 and (wait is not None or "rate limit" in reason.lower())):

@@ -20,16 +20,17 @@ class Deployment(BaseModel):
     record_table: str
     lock_table: str
     state_machine: str
+    module_hosts: tuple[str, ...] = ()
     # Each function is told only of those that its role may use.
     webhook_secret: str = ""
     forge_secret: str = ""
     plan_role: str = ""
     apply_role: str = ""
 
-    @field_validator("repositories", mode="before")
+    @field_validator("repositories", "module_hosts", mode="before")
     @classmethod
     def _split(cls, text: str) -> list[str]:
-        return [name.strip().lower() for name in text.split(",")]
+        return [name.strip().lower() for name in text.split(",") if name.strip()]
 
     @classmethod
     def from_environment(cls, environ: Mapping[str, str]) -> "Deployment":

@@ -7,6 +7,7 @@ from aws_lambda_powertools import Logger
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from functions.handlers.deployment import Deployment, client
+from functions.handlers.scratch import clear_scratch
 from functions.stores.bucket import Bucket
 from functions.stores.cloud import AwsCloud
 from functions.workflow.evaluation import evaluate
@@ -20,7 +21,15 @@ def handler(event: dict[str, Any], context: LambdaContext) -> None:
     deployment = Deployment.from_environment(os.environ)
     message = Message.model_validate(event["message"])
     logger.append_keys(run=message.run, repository=message.trigger.repository, stack=message.stack)
-    cloud = AwsCloud(deployment.bucket, deployment.lock_table, deployment.plan_role, None, os.environ)
+    clear_scratch()
+    cloud = AwsCloud(
+        deployment.bucket,
+        deployment.lock_table,
+        deployment.plan_role,
+        None,
+        os.environ,
+        module_hosts=deployment.module_hosts,
+    )
     try:
         evaluate(Bucket(client("s3"), deployment.bucket), cloud, message)
     except Exception:

@@ -2,11 +2,7 @@
 
 import json
 import os
-import shutil
-import tempfile
 import time
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from aws_lambda_powertools import Logger
@@ -18,6 +14,7 @@ from functions.forges.base import Forge, ForgeError
 from functions.forges.connect import connect
 from functions.forges.git import open_repository
 from functions.handlers.deployment import Deployment, client
+from functions.handlers.scratch import clear_scratch
 from functions.stores.bucket import Bucket
 from functions.stores.cloud import AwsCloud
 from functions.stores.executions import Executions
@@ -29,7 +26,6 @@ from functions.workflow.run import logger as workflow_logger
 
 # The rest is for calls in flight to finish, and for the state to be saved.
 _WORKING_SHARE = 0.8
-_LONGEST_INVOCATION = 900
 
 logger = Logger()
 copy_config_to_registered_loggers(logger, include={workflow_logger.name})
@@ -43,7 +39,7 @@ def handle(kind: type[Run], event: dict[str, Any], context: LambdaContext) -> di
             return message.failed().model_dump(mode="json")
         message = message.abort()
     logger.append_keys(run=message.run, repository=message.trigger.repository, stack=message.stack)
-    _clear_scratch()
+    clear_scratch()
     try:
         answer = kind(_services(Deployment.from_environment(os.environ), deadline), message).step()
     except Exception:
@@ -53,14 +49,6 @@ def handle(kind: type[Run], event: dict[str, Any], context: LambdaContext) -> di
     return answer.model_dump(mode="json")
 
 
-def _clear_scratch() -> None:
-    """/tmp outlives an invocation that timed out, and keeps the repository that it had fetched."""
-    for folder in Path(tempfile.gettempdir()).glob("mergeform-git-*"):
-        with suppress(OSError):
-            if time.time() - folder.stat().st_mtime > _LONGEST_INVOCATION:
-                shutil.rmtree(folder)
-
-
 def _services(deployment: Deployment, deadline: float) -> Services:
     return Services(
         repositories=deployment.repositories,
@@ -68,7 +56,12 @@ def _services(deployment: Deployment, deadline: float) -> Services:
         blobs=Bucket(client("s3"), deployment.bucket),
         launcher=Executions(client("stepfunctions"), deployment.state_machine),
         cloud=AwsCloud(
-            deployment.bucket, deployment.lock_table, deployment.plan_role, deployment.apply_role, os.environ
+            deployment.bucket,
+            deployment.lock_table,
+            deployment.plan_role,
+            deployment.apply_role,
+            os.environ,
+            module_hosts=deployment.module_hosts,
         ),
         connect=lambda repository: _connect(deployment, repository),
         open_repository=open_repository,

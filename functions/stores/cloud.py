@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +13,20 @@ from engine.diagnostics import error
 from engine.ports.provider import Providers
 from engine.ports.store import StateStore
 from functions.stores.models import Stack
+from functions.stores.modules import RemoteModules
 from providers.aws_session import explaining
 from providers.backends.registry import open_backend
 from providers.backends.s3 import S3Backend, S3Settings, Timing
 from providers.registry import ProviderRegistry
 
 # Never the function's credentials.
-_PASSED_ON = ("AWS_REGION", "AWS_DEFAULT_REGION", "AWS_ENDPOINT_URL", "AWS_EC2_METADATA_DISABLED")
+_PASSED_ON = (
+    "AWS_REGION",
+    "AWS_DEFAULT_REGION",
+    "AWS_ENDPOINT_URL",
+    "AWS_EC2_METADATA_DISABLED",
+    "SSL_CERT_FILE",
+)
 
 
 def state_key(repository: str, stack: Stack) -> str:
@@ -37,6 +45,7 @@ class AwsCloud:
         apply_role: str | None,
         environ: Mapping[str, str],
         timing: Timing | None = None,
+        module_hosts: Collection[str] = (),
     ) -> None:
         self._bucket = bucket
         self._lock_table = lock_table
@@ -46,6 +55,7 @@ class AwsCloud:
             **dict.fromkeys(("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"), os.devnull),
         }
         self._timing = timing
+        self._module_hosts = module_hosts
         self._sessions: dict[tuple[str, bool], Any] = {}
 
     def store(
@@ -74,6 +84,11 @@ class AwsCloud:
     def providers(self, repository: str, write: bool) -> Providers:
         return ProviderRegistry(
             self._environ, confined=True, aws_session=lambda: self._session(repository, write)
+        )
+
+    def modules(self, repository: str) -> closing[RemoteModules]:
+        return closing(
+            RemoteModules(self._module_hosts, self._environ, lambda: self._session(repository, write=False))
         )
 
     def _session(self, repository: str, write: bool) -> Any:

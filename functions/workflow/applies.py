@@ -16,7 +16,6 @@ from engine.diagnostics import DiagnosticError
 from engine.plan.context import Context
 from engine.plan.model import Plan
 from engine.plan.planfile import decode_plan, encode_plan
-from engine.ports.files import Files
 from engine.ports.store import Lock, LockLost, StateLocked
 from engine.state.codec import encode_state
 from engine.state.model import State
@@ -153,7 +152,7 @@ class StackApply:
                 attempt = attempt.changed(questions=_if_few(files.questions))
                 if not self._admit(plan, attempt, merges, source):
                     return self._message.done()
-                return self._apply(plan, opened, held, files)
+                return self._apply(plan, opened, held)
         except (StateLocked, LockLost):
             raise
         except DiagnosticError as failure:
@@ -214,16 +213,16 @@ class StackApply:
             return self._drop(applying, "Its saved plan has expired.")
         files = Source.unpack(packed).files(stack.path)
         try:
-            opened = open_stack(self._cloud, run.repository, stack, files, write=True)
+            plan = decode_plan(saved)
+            opened = open_stack(self._cloud, run.repository, stack, files, write=True, planned=plan)
             with self._locked(opened) as held:
                 if self._is_outdated():
                     return self._message.again()
-                plan = decode_plan(saved)
                 if applying.run != self._message.run and not can_resume(plan, opened.store):
                     return self._drop(applying, "It had either not begun, or just finished.")
                 ours = applying.changed(run=self._message.run, active_at=run.services.now())
                 self._save(self._record.changed(applying=ours))
-                answer = self._apply(plan, opened, held, files)
+                answer = self._apply(plan, opened, held)
         except (StateLocked, LockLost):
             raise
         except DiagnosticError as failure:
@@ -233,13 +232,19 @@ class StackApply:
             return self._message.done()
         return self._message.again() if answer.status == "done" else answer
 
-    def _apply(self, plan: Plan, opened: OpenStack, held: _Held, files: Files) -> Message:
+    def _apply(self, plan: Plan, opened: OpenStack, held: _Held) -> Message:
         run, applying = self._run, self._record.applying
         assert applying is not None
         context = Context(self._cloud.providers(run.repository, write=plan.has_changes))
         try:
             result = apply_plan(
-                plan, opened.store, held.lock, context, files, opened.config.inputs, run.services.deadline
+                plan,
+                opened.store,
+                held.lock,
+                context,
+                opened.files,
+                opened.config.inputs,
+                run.services.deadline,
             )
         except StalePlan:
             return self._drop(applying, "The state has changed since.")

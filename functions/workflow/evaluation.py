@@ -3,16 +3,16 @@
 import posixpath
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NoReturn
+from typing import Any
 
 from engine.config.inputs import VariableInput, automatic_inputs, input_from_value, inputs_from_file
 from engine.config.loader import read_file
 from engine.config.static import backend_settings, load_config
-from engine.config.tree import Config, ModuleRequest
+from engine.config.tree import Config
 from engine.diagnostics import DiagnosticError, Diagnostics, error
 from engine.plan.context import Context
 from engine.plan.model import Plan
-from engine.plan.planfile import encode_plan
+from engine.plan.planfile import encode_plan, plan_config
 from engine.plan.planner import make_plan
 from engine.ports.files import Files
 from engine.ports.store import StateStore
@@ -23,25 +23,40 @@ from functions.workflow import keys
 from functions.workflow.messages import Message
 from functions.workflow.ports import Blobs, Cloud, require_blob
 from functions.workflow.source import Source, WatchedFiles
+from providers.sources.mounted import MountedModules
 
 
 @dataclass(frozen=True)
 class OpenStack:
     config: Config
     store: StateStore
+    # The repository's, with remote modules where `init` would put them.
+    files: Files
 
 
-def open_stack(cloud: Cloud, repository: str, stack: Stack, files: Files, write: bool) -> OpenStack:
-    config = load_config(files, _inputs(stack, files), stack.workspace, _refuse_remote_module)
+def open_stack(
+    cloud: Cloud, repository: str, stack: Stack, files: Files, write: bool, planned: Plan | None = None
+) -> OpenStack:
+    """With `planned`, the configuration is that plan's, and nothing is downloaded."""
+    inputs = _inputs(stack, files)
+    if planned:
+        config = plan_config(planned, files, inputs)
+    else:
+        with cloud.modules(repository) as modules:
+            files = mounted = MountedModules(files, modules.download)
+            config = load_config(files, inputs, stack.workspace, mounted.locate)
+        if mounted.records:
+            # This time through the manifest, so that the plan's snapshot has all that apply looks for.
+            config = load_config(files, inputs, stack.workspace)
     _refuse_provisioners(config)
     backend = backend_settings(config)
     if backend is None:
         store = cloud.store(repository, stack, None, write)
         _refuse_committed_state(stack, files, store)
-        return OpenStack(config, store)
+        return OpenStack(config, store, files)
     try:
         _check_backend(backend.type, backend.values)
-        return OpenStack(config, cloud.store(repository, stack, backend.values, write))
+        return OpenStack(config, cloud.store(repository, stack, backend.values, write), files)
     except DiagnosticError as failure:
         placed = (replace(item, range=item.range or backend.range) for item in failure.diagnostics)
         raise DiagnosticError(*placed) from None
@@ -85,13 +100,6 @@ def _inputs(stack: Stack, files: Files) -> list[VariableInput]:
     for name in stack.var_files:
         inputs += inputs_from_file(name, read_file(files, name))
     return inputs + [input_from_value(name, from_untyped(data)) for name, data in stack.variables.items()]
-
-
-def _refuse_remote_module(request: ModuleRequest) -> NoReturn:
-    detail = (
-        "The runner fetches no modules. Copy this one into the repository, and call it by a relative path."
-    )
-    raise error("Remote modules are not supported in the runner", detail, request.range)
 
 
 def _refuse_provisioners(config: Config) -> None:

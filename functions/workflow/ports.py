@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Protocol, TypeVar
 
+from engine.config.tree import ModuleRequest
 from engine.ports.provider import Providers
 from engine.ports.store import StateStore
 from functions.forges.base import Forge, GitRemote, Repository
 from functions.stores.models import Record, Stack, Versioned
 from functions.workflow.messages import Trigger
+from providers.sources.mounted import Download
 
 R = TypeVar("R", bound=Record)
 D = TypeVar("D", bound=Versioned)
@@ -40,6 +42,11 @@ class Launcher(Protocol):
         """Starts at most one run for each trigger and cause."""
 
 
+class Modules(Protocol):
+    def download(self, request: ModuleRequest) -> Download:
+        """A remote module, if the deployment allows its host."""
+
+
 class Cloud(Protocol):
     """A repository's access to state and resources. Without `write`, all of it is read-only."""
 
@@ -49,6 +56,8 @@ class Cloud(Protocol):
         """`backend` holds an s3 backend's settings. Without it, the state is in the runner's bucket."""
 
     def providers(self, repository: str, write: bool) -> Providers: ...
+
+    def modules(self, repository: str) -> AbstractContextManager[Modules]: ...
 
 
 @dataclass(frozen=True)

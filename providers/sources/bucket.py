@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from engine.config.sources import Package
@@ -17,7 +18,7 @@ _AWS_HOST = re.compile(
 
 
 class Bucket:
-    def __init__(self, package: Package, environ: Mapping[str, str]) -> None:
+    def __init__(self, package: Package, environ: Mapping[str, str], aws_session: Any = None) -> None:
         url = urlsplit(package.url)
         aws = _AWS_HOST.fullmatch(url.hostname or "")
         path = unquote(url.path).removeprefix("/")
@@ -38,7 +39,7 @@ class Bucket:
             s3_use_path_style=not aws,
         )
         self._version = package.parameter("version")
-        self._session = AwsSession(self.settings, environ)
+        self._session = AwsSession(self.settings, environ, aws_session)
         self._failed = f"Cannot download {package}"
 
     def chunks(self) -> Iterator[bytes]:

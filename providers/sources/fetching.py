@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from html.parser import HTMLParser
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
 from engine.config.sources import Package, RegistrySource, join_subfolders, scrubbed
@@ -17,13 +18,16 @@ from providers.sources import archives, repositories
 from providers.sources.module_registry import ModuleRegistries
 from providers.sources.web import Web, onward_package
 
+if TYPE_CHECKING:
+    from providers.sources.bucket import Bucket
+
 MAX_POINTERS = 10
 
 
 class Fetcher:
-    def __init__(self, environ: Mapping[str, str]) -> None:
+    def __init__(self, environ: Mapping[str, str], web: Web | None = None) -> None:
         self._environ = environ
-        self._web = Web(environ)
+        self._web = web or Web(environ)
         self._registries = ModuleRegistries(self._web, environ)
 
     def resolve(
@@ -46,6 +50,7 @@ class Fetcher:
             raise DiagnosticError(*cleaned) from None
 
     def _fetch(self, package: Package, destination: Path, pointers: int) -> None:
+        self.check(package)
         kind = archives.kind_of(package) if package.getter not in ("git", "hg") else None
         if kind:
             with tempfile.TemporaryFile(dir=destination.parent) as file:
@@ -54,13 +59,11 @@ class Fetcher:
         elif package.parameter("checksum"):
             raise error("Invalid module source", "Only an archive can have a checksum.")
         elif package.getter == "git":
-            repositories.clone_git(package, destination, self._environ)
+            self.clone_git(package, destination)
         elif package.getter == "hg":
             repositories.clone_mercurial(package, destination, self._environ)
         elif package.getter == "s3":
-            from providers.sources.bucket import Bucket
-
-            Bucket(package, self._environ).copy_folder(destination)
+            self.bucket(package).copy_folder(destination)
         elif package.getter == "file":
             if not _local_path(package).is_dir():
                 raise error("Cannot install the module", f"There is no folder {_local_path(package)}.")
@@ -68,11 +71,20 @@ class Fetcher:
         else:
             self._follow_pointer(package, destination, pointers)
 
+    def check(self, package: Package) -> None:
+        """Sees each package before it is fetched, also one that a server points to, and may refuse it."""
+
+    def clone_git(self, package: Package, destination: Path) -> None:
+        repositories.clone_git(package, destination, self._environ)
+
+    def bucket(self, package: Package) -> "Bucket":
+        from providers.sources.bucket import Bucket
+
+        return Bucket(package, self._environ)
+
     def _chunks(self, package: Package) -> Iterator[bytes]:
         if package.getter == "s3":
-            from providers.sources.bucket import Bucket
-
-            yield from Bucket(package, self._environ).chunks()
+            yield from self.bucket(package).chunks()
         elif package.getter == "file":
             with _local_path(package).open("rb") as file:
                 yield from iter(lambda: file.read(archives.CHUNK), b"")

@@ -15,7 +15,7 @@ _OUTER_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_D
 
 
 def clone_git(package: Package, destination: Path, environ: Mapping[str, str]) -> None:
-    _check_parameters(package, ("ref", "depth", "sshkey"))
+    check_parameters(package, ("ref", "depth", "sshkey"))
     ref, depth = package.parameter("ref"), package.parameter("depth")
     if depth and not (depth.isascii() and depth.isdigit()):
         raise error("Invalid module source", "depth must be a whole number.")
@@ -47,14 +47,14 @@ def clone_git(package: Package, destination: Path, environ: Mapping[str, str]) -
 
 
 def clone_mercurial(package: Package, destination: Path, environ: Mapping[str, str]) -> None:
-    _check_parameters(package, ("ref", "rev"))
+    check_parameters(package, ("ref", "rev"))
     revision = package.parameter("rev") or package.parameter("ref")
     update = [f"--updaterev={revision}"] if revision else []
     clone = ["hg", "clone", "--quiet", "--noninteractive", *update, "--", package.url, str(destination)]
     _run(package, clone, destination.parent, {**environ, "HGPLAIN": "1"})
 
 
-def _check_parameters(package: Package, known: Sequence[str]) -> None:
+def check_parameters(package: Package, known: Sequence[str]) -> None:
     for name, text in package.parameters:
         if name not in known:
             detail = f'A {package.getter} source takes {", ".join(known)}, and not "{name}".'

@@ -45,8 +45,12 @@ class Page:
 
 
 class Web:
-    def __init__(self, environ: Mapping[str, str]) -> None:
-        self._environ = environ
+    """`admit` sees each address before it is contacted, and may refuse it by raising."""
+
+    def __init__(
+        self, environ: Mapping[str, str], admit: Callable[[httpx.URL], None] = lambda url: None
+    ) -> None:
+        self._environ, self._admit = environ, admit
 
     def read(self, url: str, tokens: Tokens | None = None) -> Page:
         with self.open(url, tokens) as reply:
@@ -63,6 +67,7 @@ class Web:
         try:
             url = httpx.URL(address)
             for _ in range(MAX_REDIRECTS + 1):
+                self._admit(url)
                 with self._client(url) as client, closing(self._send(client, url, tokens)) as reply:
                     if reply.is_success:
                         yield reply

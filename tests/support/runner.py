@@ -140,7 +140,9 @@ class Runner:
         # Added to the clock of the state's lock, to let a lease lapse.
         self.seconds_ahead = 0
         timing = Timing(now=lambda: time.time() + self.seconds_ahead)
-        self._cloud = AwsCloud(BUCKET, LOCKS, ROLE.format("plan"), ROLE.format("apply"), os.environ, timing)
+        self.module_hosts = []
+        roles = (ROLE.format("plan"), ROLE.format("apply"))
+        self._cloud = AwsCloud(BUCKET, LOCKS, *roles, os.environ, timing, self.module_hosts)
         self._forge = host.connect()
 
     def services(self):

@@ -67,7 +67,7 @@ REFUSALS = {
     "runner's own storage": backend("s3", f'bucket = "{BUCKET}"', *S3[1:]),
     "endpoints.*cannot be set in the runner": backend("s3", *S3, 'endpoints = { s3 = "http://127.0.0.1:9" }'),
     "profile.*cannot be set in the runner": backend("s3", *S3, 'profile = "x"'),
-    "Remote modules are not supported": {"app/main.tf": 'module "m" { source = "acme/vpc/aws" }'},
+    "Module host not allowed": {"app/main.tf": 'module "m" { source = "127.0.0.1:9/acme/vpc/aws" }'},
     "Provisioners are not supported": {
         "app/main.tf": 'module "m" { source = "./m" }',
         "app/m/main.tf": data("a", 1, 'provisioner "local-exec" { command = "true" }'),
