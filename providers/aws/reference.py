@@ -17,6 +17,7 @@ _RECOVERY = {
     Recovery.MARKER: "found by its marker tag",
     Recovery.NAME: "found by its name",
     Recovery.REPEAT: "sent again",
+    Recovery.TOKEN: "found by a token in its request",
 }
 
 

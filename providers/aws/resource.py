@@ -36,6 +36,8 @@ class Recovery(Enum):
     NAME = auto()
     # The request is a "put" of something that has no life of its own, so it is simply sent again.
     REPEAT = auto()
+    # The request carries `change.token`, AWS shows it on the object, and the type's own `find` looks for it.
+    TOKEN = auto()
 
 
 class AwsType(Definition["AwsConnection"]):
