@@ -24,7 +24,7 @@ from engine.values.codec import from_data, to_data
 from engine.values.errors import ValueProblem
 from engine.values.value import Value
 from providers.sdk.compare import applied, refreshed
-from providers.sdk.fields import Data, Fields, to_block
+from providers.sdk.fields import Data, Field, Fields, to_block
 from providers.sdk.operation import UNFINISHED, Operation
 from providers.sdk.planning import Plan, plan_object, replacement_paths, with_defaults
 from providers.sdk.resource import Connection, Definition, Resource
@@ -158,7 +158,7 @@ class NativeProvider(Provider, Generic[Connection]):
         resource = self._resource(kind, plan.new)
         if request.prior and request.prior.private == UNFINISHED:
             # As in the plan for a create, which also makes sure that the engine sees a change.
-            open_ended = [name for name, field in fields.items() if field.computed and not field.replace]
+            open_ended = [name for name, field in fields.items() if field.computed and not _replaces(field)]
             plan.recompute(*([name for name in open_ended if name != "id"] or open_ended))
         resource.run_plan(plan)
         # A default on an argument that is not computed bends the rules too.
@@ -259,6 +259,10 @@ class NativeProvider(Provider, Generic[Connection]):
         given = {} if config is None else kind.data(config)
         unfinished = prior is not None and prior.private == UNFINISHED
         return Operation(resource, kind.fields, wrap, attempt, old, new, given, unfinished)
+
+
+def _replaces(field: Field) -> bool:
+    return bool(field.replace) or any(map(_replaces, (field.fields or {}).values()))
 
 
 def _raise_errors(diagnostics: Sequence[Diagnostic]) -> None:
