@@ -115,7 +115,8 @@ class Faults:
     def hide_after(self, create, code, times):
         """After `create`, the next requests are told that the object does not exist."""
         before = self.served[create]
-        self.refuse(lambda operation: self.served[create] > before, code, status=400, times=times)
+        code, _, message = code.partition(": ")
+        self.refuse(lambda operation: self.served[create] > before, code, message or "injected", times=times)
 
     def _add(self, operation, act, times):
         applies = operation if callable(operation) else operation.__eq__
