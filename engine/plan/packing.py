@@ -15,6 +15,7 @@ from engine.values.types import (
     SetType,
     TupleType,
     Type,
+    member_type,
     type_from_json,
     type_to_json,
 )
@@ -22,14 +23,6 @@ from engine.values.value import UNKNOWN, Mark, Value
 
 _FLAGS = ("required", "optional", "computed", "sensitive", "write_only", "deprecated")
 _PRIMITIVES: dict[type, Type] = {str: STRING, bool: BOOL, int: NUMBER, Fraction: NUMBER}
-
-
-def _element_type(container: Type, step: Any) -> Type | None:
-    if isinstance(container, ObjectType):
-        return container.attributes.get(step)
-    if isinstance(container, TupleType):
-        return container.elements[int(step)]
-    return container.element if isinstance(container, ListType | SetType | MapType) else None
 
 
 class Packer:
@@ -54,10 +47,10 @@ class Packer:
             return packed | {"unknown": True}
         if isinstance(raw, dict):
             return packed | {
-                "entries": {key: self.value(raw[key], _element_type(value.type, key)) for key in raw}
+                "entries": {key: self.value(raw[key], member_type(value.type, key)) for key in raw}
             }
         if isinstance(raw, tuple):
-            raw = [self.value(item, _element_type(value.type, at)) for at, item in enumerate(raw)]
+            raw = [self.value(item, member_type(value.type, at)) for at, item in enumerate(raw)]
         return packed | {"value": raw} if packed else raw
 
 
@@ -75,9 +68,9 @@ class Unpacker:
         marks = frozenset(map(Mark, packed.get("marks", ())))
         raw = UNKNOWN if packed.get("unknown") else packed.get("entries", packed.get("value"))
         if isinstance(raw, dict) and (isinstance(type_, MapType) or _has_attributes(type_, raw)):
-            raw = {key: self.value(raw[key], _element_type(type_, key)) for key in sorted(raw)}
+            raw = {key: self.value(raw[key], member_type(type_, key)) for key in sorted(raw)}
         elif isinstance(raw, list) and (isinstance(type_, ListType | SetType) or _has_elements(type_, raw)):
-            raw = tuple(self.value(item, _element_type(type_, at)) for at, item in enumerate(raw))
+            raw = tuple(self.value(item, member_type(type_, at)) for at, item in enumerate(raw))
         elif raw is not None and raw is not UNKNOWN and type_ is not _PRIMITIVES.get(type(raw)):
             raise ValueError("a value does not fit its type")
         return Value(type_, raw, marks)

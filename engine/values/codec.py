@@ -20,6 +20,7 @@ from engine.values.types import (
     SetType,
     TupleType,
     Type,
+    member_type,
     type_from_json,
     type_to_json,
 )
@@ -49,20 +50,14 @@ def to_data(value: Value, declared: Type | None = None, *, unknowns: bool = Fals
     if declared is DYNAMIC and value.type is not DYNAMIC:
         return {"value": to_data(value, value.type, unknowns=unknowns), "type": type_to_json(value.type)}
     if type(raw) is dict:
-        return {key: to_data(raw[key], _inner(declared, key), unknowns=unknowns) for key in raw}
+        return {key: to_data(raw[key], member_type(declared, key), unknowns=unknowns) for key in raw}
     if type(raw) is tuple:
-        return [to_data(item, _inner(declared, index), unknowns=unknowns) for index, item in enumerate(raw)]
+        return [
+            to_data(item, member_type(declared, index), unknowns=unknowns) for index, item in enumerate(raw)
+        ]
     if type(raw) is Unknown and not unknowns:
         raise ValueProblem("the value is not known yet")
     return raw
-
-
-def _inner(declared: Type | None, step: Any) -> Type | None:
-    if isinstance(declared, ObjectType):
-        return declared.attributes.get(step)
-    if isinstance(declared, TupleType):
-        return declared.elements[int(step)]
-    return declared.element if isinstance(declared, ListType | SetType | MapType) else None
 
 
 def from_data(data: Any, declared: Type, *, ignore_extra: bool = False) -> Value:

@@ -131,6 +131,14 @@ def conforms(given: Type, wanted: Type) -> bool:
     return False
 
 
+def member_type(declared: Type | None, step: Any) -> Type | None:
+    if isinstance(declared, ObjectType):
+        return declared.attributes.get(step)
+    if isinstance(declared, TupleType):
+        return declared.elements[int(step)]
+    return declared.element if isinstance(declared, ListType | SetType | MapType) else None
+
+
 def type_to_json(type_: Type) -> Any:
     match type_:
         case ListType(element):
