@@ -1,16 +1,15 @@
 """Instances, autoscaling groups and load balancers, where real AWS is slower or stricter than moto."""
 
 import copy
-from collections import defaultdict
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
 import pytest
 
 from engine.diagnostics import DiagnosticError
-from providers.aws import connection
-from tests.providers.aws.cases.compute import AMI, NETWORK, TEMPLATE
+from tests.providers.aws.cases.compute import AMI, BALANCER, NETWORK, TEMPLATE
 from tests.support.aws_cases import unique_name
+from tests.support.aws_wire import Wire
 
 SMALL = f'ami = "{AMI}"\ninstance_type = "m5.large"'
 GROUP = (
@@ -19,34 +18,23 @@ GROUP = (
 CERTIFICATE = "arn:aws:iam::123456789012:server-certificate/"
 
 
-class Wire:
-    """Records requests and edits replies. botocore checks each request against its model first."""
+class AnsweringWire(Wire):
+    """Also answers what moto cannot. botocore checks each request against its model first."""
 
-    def __init__(self):
-        self.sent = defaultdict(list)
+    def __init__(self, monkeypatch):
+        super().__init__(monkeypatch)
         self.order = []
-        # By operation: a reply to give without asking moto, and a function that changes moto's reply.
         self.answers = {}
-        self.edits = {}
 
-    def attach(self, client):
-        client.meta.events.register_first("before-parameter-build", self._record)
+    def _attach(self, client):
         client.meta.events.register("before-call", self._answer)
-        client.meta.events.register("after-call", self._edit)
-        return client
-
-    def _record(self, params, model, **_):
-        self.sent[model.name].append(copy.deepcopy(params))
-        self.order.append(model.name)
+        return super()._attach(client)
 
     def _answer(self, model, **_):
+        self.order.append(model.name)
         if model.name in self.answers:
             return SimpleNamespace(status_code=200), copy.deepcopy(self.answers[model.name])
         return None
-
-    def _edit(self, parsed, model, **_):
-        if model.name in self.edits and "Error" not in parsed:
-            self.edits[model.name](parsed)
 
     def show_states(self, after, *states):
         """After the next such request, the instance is listed in each of these states in turn."""
@@ -64,9 +52,7 @@ class Wire:
 
 @pytest.fixture
 def wire(faults, monkeypatch):
-    wire, guard = Wire(), connection.guard_retries
-    monkeypatch.setattr(connection, "guard_retries", lambda client: wire.attach(guard(client)))
-    return wire
+    return AnsweringWire(monkeypatch)
 
 
 def resource(type_name, *lines):
@@ -316,3 +302,112 @@ def test_a_network_balancer_with_two_listeners(bench, wire):
 def test_an_image_is_never_guessed(bench, body, message):
     with pytest.raises(DiagnosticError, match=message):
         bench.write(f'data "aws_ami" "it" {{\n{body}\n}}\n').plan()
+
+
+@pytest.mark.full
+def test_a_group_with_everything_makes_valid_requests(bench, wire):
+    def text(version, targets):
+        return (
+            NETWORK
+            + TEMPLATE
+            + resource("aws_lb_target_group", 'port = 80\nprotocol = "HTTP"\nvpc_id = aws_vpc.main.id')
+            + f"""
+            resource "aws_autoscaling_group" "it" {{
+              min_size            = 0
+              max_size            = 2
+              vpc_zone_identifier = aws_subnet.zone[*].id
+              target_group_arns   = {targets}
+              enabled_metrics     = ["GroupMinSize"]
+              warm_pool {{ min_size = 1 }}
+              initial_lifecycle_hook {{
+                name                 = "start"
+                lifecycle_transition = "autoscaling:EC2_INSTANCE_LAUNCHING"
+              }}
+              mixed_instances_policy {{
+                instances_distribution {{ on_demand_percentage_above_base_capacity = 0 }}
+                launch_template {{
+                  launch_template_specification {{
+                    launch_template_id = aws_launch_template.web.id
+                    version            = "{version}"
+                  }}
+                  override {{
+                    instance_type     = "m5.large"
+                    weighted_capacity = 2
+                  }}
+                }}
+              }}
+            }}"""
+        )
+
+    bench.write(text("1", "[]")).apply()
+    bench.write(text("$Latest", "[aws_lb_target_group.it.arn]")).apply()
+    assert bench.actions() == {}
+    bench.destroy()
+
+    [created] = wire.sent["CreateAutoScalingGroup"]
+    assert created["LifecycleHookSpecificationList"][0]["LifecycleHookName"] == "start"
+    distribution = created["MixedInstancesPolicy"]["InstancesDistribution"]
+    assert distribution["OnDemandPercentageAboveBaseCapacity"] == 0
+    assert len(wire.sent["AttachLoadBalancerTargetGroups"]) == len(wire.sent["DeleteWarmPool"]) == 1
+
+
+@pytest.mark.full
+def test_a_spot_instance_from_a_template_makes_valid_requests(bench, wire):
+    def text(cores, credits):
+        return TEMPLATE + instance(
+            "launch_template { id = aws_launch_template.web.id }",
+            'instance_market_options {\n spot_options { max_price = "0.01" }\n}',
+            f"cpu_options {{\n core_count = {cores}\n threads_per_core = 1\n}}",
+            f'credit_specification {{ cpu_credits = "{credits}" }}',
+            'private_dns_name_options { hostname_type = "ip-name" }',
+            'maintenance_options { auto_recovery = "disabled" }',
+            "root_block_device { volume_size = 9 }",
+        )
+
+    def as_launched(reply):
+        cpu = {"CoreCount": 1, "ThreadsPerCore": 1}
+        reply["Reservations"][0]["Instances"][0].update(
+            CpuOptions=cpu,
+            MaintenanceOptions={"AutoRecovery": "disabled"},
+            PrivateDnsNameOptions={"HostnameType": "ip-name"},
+            SpotInstanceRequestId="sir-1",
+        )
+
+    wire.edits["DescribeInstances"] = as_launched
+    request = {"SpotPrice": "0.010000", "Type": "one-time", "InstanceInterruptionBehavior": "terminate"}
+    wire.answers["DescribeSpotInstanceRequests"] = {"SpotInstanceRequests": [request]}
+    bench.write(text(1, "standard")).apply()
+    wire.answers |= {"ModifyInstanceCpuOptions": {}, "ModifyInstanceCreditSpecification": {}}
+    bench.write(text(2, "unlimited"))
+    [launched] = wire.sent["RunInstances"]
+    assert launched["InstanceMarketOptions"] == {"MarketType": "spot", "SpotOptions": {"MaxPrice": "0.01"}}
+    assert launched["CreditSpecification"] == {"CpuCredits": "standard"}
+    assert bench.actions(refresh=False) == {"aws_instance.it": "update"}
+    bench.apply(refresh=False)
+    assert wire.sent["ModifyInstanceCpuOptions"][0]["CoreCount"] == 2
+    assert len(wire.sent["ModifyInstanceCreditSpecification"]) == 1
+
+
+@pytest.mark.full
+def test_a_listener_keeps_the_secret_that_aws_does_not_return(bench, wire):
+    def forget_secret(reply):
+        for listener in reply["Listeners"]:
+            listener["DefaultActions"][0]["AuthenticateOidcConfig"].pop("ClientSecret", None)
+
+    wire.edits["DescribeListeners"] = forget_secret
+    urls = ("authorization_endpoint", "issuer", "token_endpoint", "user_info_endpoint")
+    bench.write(
+        NETWORK
+        + BALANCER
+        + resource(
+            "aws_lb_listener",
+            "load_balancer_arn = aws_lb.front.arn\nport = 80",
+            'default_action {\n type = "authenticate-oidc"\n authenticate_oidc {',
+            *(f'{name} = "https://login.example"' for name in urls),
+            'client_id = "app"\nclient_secret = "hush"\n}\n}',
+            'default_action {\n type = "forward"\n target_group_arn = aws_lb_target_group.web.arn\n}',
+        )
+    ).apply()
+
+    assert [action["Order"] for action in wire.sent["CreateListener"][0]["DefaultActions"]] == [1, 2]
+    assert bench.actions() == {}
