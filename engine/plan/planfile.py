@@ -42,10 +42,6 @@ MAX_UNPACKED_BYTES = 512 * 2**20
 _DAMAGE = (ValueError, LookupError, TypeError, AttributeError, RecursionError, ValueProblem)
 
 
-def is_plan_file(data: bytes) -> bool:
-    return data.startswith(b"\x1f\x8b")
-
-
 def encode_plan(plan: Plan) -> bytes:
     packer, options = Packer(), plan.options
     warned_files = {item.range.file.name: item.range.file.text for item in plan.warnings if item.range}

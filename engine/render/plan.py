@@ -49,11 +49,6 @@ def render_plan(plan: Plan) -> list[Line]:
     return paragraphs(sections)
 
 
-def render_drift(plan: Plan) -> list[Line]:
-    """What changed behind our back, without a heading."""
-    return _drifted(plan, plan.drift)
-
-
 def render_drift_note(plan: Plan, drift: Sequence[Change]) -> list[Line]:
     """Some of the plan's drift, under a heading; empty when there is none."""
     heading = Line(
