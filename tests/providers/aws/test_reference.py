@@ -7,8 +7,8 @@ DOCS = Path(__file__).parents[3] / "docs" / "aws"
 
 
 def test_the_pages_are_current():
-    written = {str(file.relative_to(DOCS)): file.read_text() for file in DOCS.rglob("*.md")}
-    del written["README.md"]
+    generated = [DOCS / "types.md", *DOCS.glob("types/*.md")]
+    written = {str(file.relative_to(DOCS)): file.read_text() for file in generated}
     assert written == pages(), "run: python -m providers.aws.reference docs/aws"
 
 
