@@ -9,7 +9,7 @@ from engine.diagnostics import Range
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Expression:
-    """Opaque outside `engine.syntax` and the evaluator; `engine.syntax.static` reads one without evaluating."""
+    """Opaque outside `engine.syntax` and the evaluator; `static` reads one without evaluating."""
 
     range: Range
 
