@@ -40,7 +40,11 @@ def test_nothing_is_lost(plan):
         )
 
 
-@pytest.mark.parametrize("data", [b"", b"PK\x03\x04", gzip.compress(b"[]"), gzip.compress(b"[" * 100_000)])
+@pytest.mark.parametrize(
+    "data",
+    [b"", b"PK\x03\x04", gzip.compress(b"[]"), gzip.compress(b"[" * 100_000)],
+    ids=["empty", "zip", "list", "deep"],
+)
 def test_other_files_are_refused(data):
     with pytest.raises(DiagnosticError, match="Not a mergeform plan"):
         decode_plan(data)
