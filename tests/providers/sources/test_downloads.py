@@ -30,7 +30,8 @@ def test_a_signed_url_is_sent_as_written_without_our_parameters(project, host):
 @pytest.mark.parametrize(
     ("suffix", "expected"),
     [
-        (f"m.zip?checksum={'0' * 32}", f"md5 is {hashlib.md5(MODULE).hexdigest()}"),
+        # The archive holds the time, and every pytest process must give a case the same name.
+        pytest.param(f"m.zip?checksum={'0' * 32}", f"md5 is {hashlib.md5(MODULE).hexdigest()}", id="md5"),
         (f"m.zip?checksum=sha256:{'0' * 32}", "A checksum is such as"),
         ("m.zip?checksum=file:./SUMS", "A checksum is such as"),
         (f"page?checksum={'0' * 32}", "Only an archive"),
