@@ -10,7 +10,7 @@ from providers.aws.ec2.instance_volumes import (
     attached,
     plan_volumes,
     tag_volumes,
-    update_root,
+    update_volumes,
     volume_attributes,
 )
 from providers.aws.ec2.launching import NEW_PROFILE, follow_template
@@ -120,7 +120,7 @@ class Instance(Ec2Resource):
         change.once("network", lambda: changes.change_network(api, change, instance))
         change.once("volume tags", lambda: tag_volumes(api, change, instance, self.connection.tags))
         changes.change_profile(api, change, instance)
-        update_root(api, change)
+        update_volumes(api, change)
 
     def settled(self, change: Change, found: Data) -> None:
         if change.new["get_password_data"] and not found["password_data"]:

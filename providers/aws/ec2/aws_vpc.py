@@ -52,7 +52,7 @@ class Vpc(Ec2Resource):
             STRING,
             default="default",
             check=one_of("default", "dedicated"),
-            replace=lambda old, new: bool(new != "default"),
+            replace=lambda old, new: (old, new) != ("dedicated", "default"),
             api="InstanceTenancy",
         ),
         ipv4_ipam_pool_id=optional(STRING, replace=True),

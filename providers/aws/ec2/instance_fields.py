@@ -46,18 +46,18 @@ def _options(api: str, /, **fields: Field) -> Field:
     return block(fields, max_items=1, computed=True, api=api)
 
 
-def _volume(fixed: bool) -> Fields:
+def _volume() -> Fields:
     return schema(
-        delete_on_termination=optional(BOOL, default=True, replace=fixed),
+        delete_on_termination=optional(BOOL, default=True),
         encrypted=optional(BOOL, True, replace=True, api="Encrypted"),
-        iops=optional(NUMBER, True, replace=fixed, api="Iops"),
+        iops=optional(NUMBER, True, api="Iops"),
         kms_key_id=optional(STRING, True, replace=True, api="KmsKeyId"),
         tags=optional(STRING_MAP),
         tags_all=optional(STRING_MAP, True),
-        throughput=optional(NUMBER, True, replace=fixed, api="Throughput"),
+        throughput=optional(NUMBER, True, api="Throughput"),
         volume_id=computed(STRING, api="VolumeId"),
-        volume_size=optional(NUMBER, True, replace=fixed, api="Size"),
-        volume_type=optional(STRING, True, replace=fixed, check=is_volume_type, api="VolumeType"),
+        volume_size=optional(NUMBER, True, api="Size"),
+        volume_type=optional(STRING, True, check=is_volume_type, api="VolumeType"),
     )
 
 
@@ -73,9 +73,9 @@ def _same_price(old: str, new: str) -> bool:
         return False
 
 
-ROOT_VOLUME = schema(**_volume(fixed=False), device_name=computed(STRING))
+ROOT_VOLUME = schema(**_volume(), device_name=computed(STRING))
 EBS_VOLUME = schema(
-    **_volume(fixed=True),
+    **_volume(),
     device_name=required(STRING, replace=True),
     snapshot_id=optional(STRING, True, replace=True, api="SnapshotId"),
 )

@@ -100,15 +100,20 @@ def tag_volumes(api: Api, change: Change, instance: Data, rules: TagRules) -> No
             api.create_tags(Resources=ids, Tags=tag_list(new), retry_briefly=["InvalidVolume.NotFound"])
 
 
-def update_root(api: Api, change: Change) -> None:
-    old, new = only(change.old, "root_block_device"), only(change.new, "root_block_device")
-    if not old or not new:
-        return
+def update_volumes(api: Api, change: Change) -> None:
+    before = _declared(change.old, None)
+    for name, new in _declared(change.new, None).items():
+        if new and (old := before.get(name)):
+            _update_volume(api, change, old, new)
+
+
+def _update_volume(api: Api, change: Change, old: Data, new: Data) -> None:
+    device = old["device_name"]
     if bool(old["delete_on_termination"]) != bool(new["delete_on_termination"]):
         ebs = {"DeleteOnTermination": bool(new["delete_on_termination"])}
-        mappings = [{"DeviceName": old["device_name"], "Ebs": ebs}]
+        mappings = [{"DeviceName": device, "Ebs": ebs}]
         change.once(
-            "root deletion",
+            f"deletion of {device}",
             lambda: api.modify_instance_attribute(InstanceId=change.id, BlockDeviceMappings=mappings),
         )
     wanted = {
@@ -118,12 +123,12 @@ def update_root(api: Api, change: Change) -> None:
         return
     if wanted.get("VolumeType") in ("io1", "io2"):
         wanted["Iops"] = new["iops"] or old["iops"]
-    change.once("root volume", lambda: api.modify_volume(VolumeId=old["volume_id"], **wanted))
+    change.once(f"volume {device}", lambda: api.modify_volume(VolumeId=old["volume_id"], **wanted))
     for item in api.items(
         "describe_volumes_modifications", "VolumesModifications", VolumeIds=[old["volume_id"]]
     ):
         if item["ModificationState"] == "failed":
-            raise error("The root volume could not be changed", item.get("StatusMessage", ""))
+            raise error(f"The volume at {device} could not be changed", item.get("StatusMessage", ""))
         # It can be used at its new size while it is "optimizing", which may take hours.
         if item["ModificationState"] == "modifying":
-            raise NotYet("its root volume to change")
+            raise NotYet(f"its volume at {device} to change")

@@ -121,7 +121,7 @@ class Record(Route53, AwsResource):
         records=optional(STRING_SET, exactly_one_of=["alias", "records"]),
         set_identifier=optional(STRING, api="SetIdentifier"),
         ttl=optional(NUMBER, requires=["records"], api="TTL"),
-        type=required(STRING, check=one_of(*_TYPES.split("|")), api="Type"),
+        type=required(STRING, replace=True, check=one_of(*_TYPES.split("|")), api="Type"),
         weighted_routing_policy=_policy(weight=required(NUMBER)),
         zone_id=required(STRING, replace=True, check=length(1, 64)),
     )
@@ -140,7 +140,7 @@ class Record(Route53, AwsResource):
             raise error("Missing argument", '"records" needs "ttl" to be set as well.', path=("records",))
 
     def adjust_plan(self, plan: Plan) -> None:
-        if plan.changed("type", "set_identifier"):
+        if plan.changed("set_identifier"):
             plan.recompute("id")
 
     def parse_id(self, import_id: str) -> Data:
@@ -171,7 +171,7 @@ class Record(Route53, AwsResource):
         self.spread(change, "create")
 
     def update(self, change: Change) -> None:
-        if change.changed("type", "set_identifier"):
+        if change.changed("set_identifier"):
             self.spread(change, "exchange", partial(self._exchange, change))
         elif change.changed(*_CONTENT):
             zone = self._zone(change.new)

@@ -137,7 +137,8 @@ def test_what_replaces_an_instance(bench):
         (["root_block_device { volume_size = 99 }"], "update"),
         (['user_data = "#!"'], "update"),
         (['user_data = "#!"', "user_data_replace_on_change = true"], "delete-then-create"),
-        ([disk(6)], "delete-then-create"),
+        ([disk(6)], "update"),
+        ([disk(5).replace("sdf", "sdg")], "delete-then-create"),
         (["root_block_device { encrypted = true }"], "delete-then-create"),
         (["ebs_optimized = true"], "delete-then-create"),
         (['tenancy = "dedicated"'], "delete-then-create"),
@@ -145,6 +146,18 @@ def test_what_replaces_an_instance(bench):
         assert bench.write(instance(SMALL, *lines)).actions(refresh=False) == {"aws_instance.it": action}, (
             lines
         )
+
+
+def test_a_data_volume_grows_in_place(bench):
+    def with_disk(size):
+        return instance(SMALL, f'ebs_block_device {{\n device_name = "/dev/sdf"\n volume_size = {size}\n}}')
+
+    bench.write(with_disk(5)).apply()
+    (before,) = bench.attributes("aws_instance.it")["ebs_block_device"]
+    bench.write(with_disk(6)).apply()
+    (after,) = bench.attributes("aws_instance.it")["ebs_block_device"]
+    assert (after["volume_id"], after["volume_size"]) == (before["volume_id"], 6)
+    bench.assert_settled()
 
 
 def test_a_profile_and_the_root_volume_change_without_a_stop(bench, wire, faults, moto):

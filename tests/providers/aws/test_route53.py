@@ -56,18 +56,17 @@ def test_a_change_waits_its_turn_and_then_for_every_name_server(bench, wire, fau
         assert 45 <= bench.waited < 60
 
 
-def test_a_new_type_takes_the_old_ones_place_in_one_batch(bench, wire, zone):
-    bench.write(record(zone)).apply()
-    assert bench.write(record(zone, "CNAME", "other.example")).actions() == {
-        "aws_route53_record.it": "update"
-    }
+def test_a_new_set_identifier_takes_the_old_ones_place_in_one_batch(bench, wire, zone):
+    def weighted(name):
+        return record(zone, more=f'set_identifier = "{name}"\nweighted_routing_policy {{ weight = 1 }}')
+
+    bench.write(weighted("old")).apply()
+    assert bench.write(weighted("new")).actions() == {"aws_route53_record.it": "update"}
     bench.apply()
     changes = wire.sent[CHANGE][-1]["ChangeBatch"]["Changes"]
-    assert [(x["Action"], x["ResourceRecordSet"]["Type"]) for x in changes] == [
-        ("DELETE", "A"),
-        ("CREATE", "CNAME"),
-    ]
-    assert bench.attributes("aws_route53_record.it")["id"] == f"{zone}_www_CNAME"
+    found = [(x["Action"], x["ResourceRecordSet"]["SetIdentifier"]) for x in changes]
+    assert found == [("DELETE", "old"), ("CREATE", "new")]
+    assert bench.attributes("aws_route53_record.it")["id"] == f"{zone}_www_A_new"
     bench.assert_settled()
 
 
