@@ -72,6 +72,41 @@ class Comment:
 
 
 @dataclass(frozen=True)
+class Thread:
+    """A conversation. GitLab numbers issues and merge requests apart."""
+
+    kind: Literal["pull", "issue"]
+    number: int
+
+    def __str__(self) -> str:
+        return f"{self.kind}/{self.number}"
+
+
+@dataclass(frozen=True)
+class Remark:
+    """What somebody other than us wrote in a conversation."""
+
+    thread: Thread
+    # A later remark has a higher one.
+    id: int
+    author: str
+    body: str
+    created_at: datetime
+    # Writers can edit what others wrote, so an edited remark proves nothing of its author.
+    edited: bool
+
+
+@dataclass(frozen=True)
+class MergeGroup:
+    """A commit that a merge queue wants checked before it becomes the base branch's tip."""
+
+    # The queue's temporary branch.
+    branch: str
+    head_sha: str
+    base_branch: str
+
+
+@dataclass(frozen=True)
 class Issue:
     number: int
     title: str
@@ -88,11 +123,19 @@ class GitRemote:
 
 @dataclass(frozen=True)
 class Hint:
-    """A webhook, reduced to where to look again: a pull request or a branch."""
+    """A webhook, reduced to where to look again. One of the fields before `sender` is set."""
 
     repository: str
     pull_request: int | None = None
     branch: str | None = None
+    # A pull request whose approvals may have changed.
+    reviewed: int | None = None
+    # A conversation with a new remark that holds "/mergeform".
+    thread: Thread | None = None
+    # A merge queue's temporary branch.
+    merge_group: str | None = None
+    # For the run's record only.
+    sender: str = ""
 
 
 class Forge(Protocol):
@@ -120,6 +163,20 @@ class Forge(Protocol):
     def create_comment(self, number: int, body: str) -> Comment: ...
 
     def edit_comment(self, comment_id: int, body: str) -> Comment: ...
+
+    def remarks(self, thread: Thread) -> list[Remark]:
+        """Oldest first, without our own comments and the forge's automatic notes."""
+
+    def remarks_since(self, since: datetime) -> list[Remark]:
+        """The same across the repository, closed conversations included: all made since, perhaps more."""
+
+    def reply(self, thread: Thread, body: str) -> None: ...
+
+    def acknowledge(self, remark: Remark) -> None:
+        """Puts a reaction on it. Bears repeating."""
+
+    def merge_groups(self) -> list[MergeGroup]:
+        """Empty, without a request, where the forge has no merge queue."""
 
     def set_status(
         self, sha: str, context: str, state: StatusState, description: str, url: str | None = None

@@ -1,55 +1,13 @@
-"""What the runner stores. Records live in the table, documents in the bucket."""
+"""What the runner stores about stacks and pull requests."""
 
-import json
 from datetime import datetime
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from functions.reports.model import Problem, StackReport
-
-
-class NewerVersion(Exception):
-    """Something was stored by a later release."""
-
-
-class Conflict(Exception):
-    """A record is no longer as it was read."""
-
-
-class Model(BaseModel):
-    model_config = ConfigDict(frozen=True, hide_input_in_errors=True)
-
-    def changed(self, **fields: Any) -> Self:
-        return self.model_copy(update=fields)
-
-
-class Versioned(Model):
-    VERSION: ClassVar[int] = 1
-
-    def encode(self) -> bytes:
-        return json.dumps({"version": self.VERSION, **self.model_dump(mode="json")}).encode()
-
-    @classmethod
-    def decode(cls, data: bytes | str) -> Self:
-        fields = json.loads(data)
-        if fields["version"] > cls.VERSION:
-            raise NewerVersion(
-                f"A {cls.__name__} has version {fields['version']}, and this release reads up to "
-                f"{cls.VERSION}. Deploy the newer release again."
-            )
-        return cls.model_validate(fields)
-
-
-class Record(Versioned):
-    # The first part of the partition key, by which the template limits who writes what.
-    KIND: ClassVar[str]
-    KEEP_DAYS: ClassVar[int | None] = None
-
-    repository: str
-    name: str
-    # Changes with every write. None until the first.
-    revision: str | None = Field(default=None, exclude=True)
+from functions.stores.access import Access
+from functions.stores.base import Model, Record, Versioned
 
 
 class Stack(Model):
@@ -62,6 +20,9 @@ class Stack(Model):
     var_files: tuple[str, ...] = ()
     variables: dict[str, Any] = {}
     required_approvals: int = 0
+    # Ids of the stacks that apply before it.
+    depends_on: tuple[str, ...] = ()
+    access: Access = Access()
 
     @property
     def id(self) -> str:

@@ -4,7 +4,7 @@ import time
 import uuid
 from typing import Any, TypeVar
 
-from functions.stores.models import Conflict, Record
+from functions.stores.base import Conflict, Record
 
 R = TypeVar("R", bound=Record)
 

@@ -13,7 +13,6 @@ from datetime import timedelta
 from engine.apply.applier import StalePlan, apply_plan, can_resume
 from engine.apply.result import ApplyResult, Outcome
 from engine.diagnostics import DiagnosticError
-from engine.plan.context import Context
 from engine.plan.model import Plan
 from engine.plan.planfile import decode_plan, encode_plan
 from engine.ports.store import Lock, LockLost, StateLocked
@@ -27,10 +26,11 @@ from functions.reports.summary import apply_report, error_report, plan_report, p
 from functions.stores.models import Applying, Attempt, Notice, Question, Review, Stack, StackRecord
 from functions.workflow import keys
 from functions.workflow.checkout import Checkout, open_checkout
-from functions.workflow.evaluation import OpenStack, open_stack, plan_stack, require_state
+from functions.workflow.evaluation import require_state
 from functions.workflow.merges import Merges, merges_since
 from functions.workflow.messages import Message
 from functions.workflow.notices import deliver, with_notice
+from functions.workflow.opening import Neighbours, OpenStack, apply_context, open_stack, plan_stack
 from functions.workflow.ports import read_document
 from functions.workflow.review import postings_of, review_key, review_of, unreviewed
 from functions.workflow.run import Run, logger
@@ -143,7 +143,7 @@ class StackApply:
         source = checkout.at(tip).source
         files = WatchedFiles(source, stack.path)
         try:
-            opened = open_stack(self._cloud, self._run.repository, stack, files, write=True)
+            opened = open_stack(self._cloud, self._run.repository, stack, files, Neighbours(), write=True)
             with self._locked(opened) as held:
                 if self._is_outdated():
                     return self._message.again()
@@ -214,7 +214,9 @@ class StackApply:
         files = Source.unpack(packed).files(stack.path)
         try:
             plan = decode_plan(saved)
-            opened = open_stack(self._cloud, run.repository, stack, files, write=True, planned=plan)
+            opened = open_stack(
+                self._cloud, run.repository, stack, files, Neighbours(), write=True, planned=plan
+            )
             with self._locked(opened) as held:
                 if self._is_outdated():
                     return self._message.again()
@@ -235,7 +237,7 @@ class StackApply:
     def _apply(self, plan: Plan, opened: OpenStack, held: _Held) -> Message:
         run, applying = self._run, self._record.applying
         assert applying is not None
-        context = Context(self._cloud.providers(run.repository, write=plan.has_changes))
+        context = apply_context(self._cloud, run.repository, opened, plan)
         try:
             result = apply_plan(
                 plan,

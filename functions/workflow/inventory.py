@@ -154,6 +154,7 @@ def _stack(settings: Settings, entry: StackSettings, path: str) -> Stack:
         var_files=tuple(entry.var_files),
         variables=entry.variables,
         required_approvals=settings.file.required_approvals if approvals is None else approvals,
+        access=entry.access(),
     )
 
 

@@ -10,7 +10,8 @@ from engine.config.tree import ModuleRequest
 from engine.ports.provider import Providers
 from engine.ports.store import StateStore
 from functions.forges.base import Forge, GitRemote, Repository
-from functions.stores.models import Record, Stack, Versioned
+from functions.stores.base import Record, Versioned
+from functions.stores.models import Stack
 from functions.workflow.messages import Trigger
 from providers.sources.mounted import Download
 

@@ -12,7 +12,8 @@ from engine.values.value import Mark, Value
 from functions.forges.base import Approval, Forge, PullRequest
 from functions.reports.model import Item
 from functions.reports.summary import changed_outputs, real_changes
-from functions.stores.models import Conflict, Posting, Review, ReviewKey
+from functions.stores.base import Conflict
+from functions.stores.models import Posting, Review, ReviewKey
 from functions.workflow.ports import Records
 
 # Changing what goes into these makes every stored Review differ, which holds, and never applies.

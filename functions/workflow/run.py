@@ -9,7 +9,8 @@ from functools import cached_property
 
 from functions.forges.base import Forge, ForgeUnavailable
 from functions.reports.model import Problem
-from functions.stores.models import Conflict, Job, Lease
+from functions.stores.base import Conflict
+from functions.stores.models import Job, Lease
 from functions.workflow import keys
 from functions.workflow.messages import Message
 from functions.workflow.ports import Services, require_blob

@@ -7,17 +7,15 @@ from typing import Annotated, Any, Self
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
     Field,
     ValidationError,
-    field_validator,
     model_validator,
 )
 from pydantic_core import ErrorDetails
 
 from engine.diagnostics import Diagnostic, DiagnosticError, Range, SourceFile, did_you_mean, error
+from functions.workflow.settings_access import AccessSettings
+from functions.workflow.settings_base import Strict, Text
 from functions.workflow.settings_yaml import Document
 from functions.workflow.source import Source
 
@@ -53,24 +51,10 @@ def _version(number: int) -> int:
     return number
 
 
-# A folder or a branch may be called 2024.
-Text = Annotated[str, Field(min_length=1), BeforeValidator(lambda v: str(v) if type(v) is int else v)]
 Approvals = Annotated[int, Field(ge=0, le=100)]
 
 
-class _Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
-
-    @field_validator("*", mode="before")
-    @classmethod
-    def _has_a_value(cls, value: object) -> object:
-        # A `name:` left blank would quietly give the stack another state.
-        if value is None:
-            raise ValueError("has no value. Give it one, or remove the line")
-        return value
-
-
-class StackSettings(_Strict):
+class StackSettings(AccessSettings):
     path: Annotated[Text, AfterValidator(_folder)]
     name: Annotated[Text, AfterValidator(_name)] | None = None
     workspace: Annotated[Text, AfterValidator(_workspace)] = "default"
@@ -90,7 +74,7 @@ class StackSettings(_Strict):
         return self
 
 
-class SettingsFile(_Strict):
+class SettingsFile(Strict):
     version: Annotated[int, AfterValidator(_version)] = VERSION
     branch: Text | None = None
     required_approvals: Approvals = 0

@@ -11,7 +11,8 @@ from functools import cached_property
 from engine.diagnostics import error
 from engine.ports.files import FileKind, Files
 from functions.forges.base import Entry, Tree
-from functions.stores.models import NewerVersion, Question
+from functions.stores.base import NewerVersion
+from functions.stores.models import Question
 from providers.sources.memory import TreeFiles
 
 ARCHIVE_VERSION = 1

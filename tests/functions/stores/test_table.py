@@ -4,8 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from botocore.exceptions import ClientError
 
+from functions.stores.base import Conflict, NewerVersion
 from functions.stores.bucket import Bucket
-from functions.stores.models import Conflict, NewerVersion, OutcomeRecord
+from functions.stores.models import OutcomeRecord
 from tests.support.runner import storage
 
 

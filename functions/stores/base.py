@@ -1,0 +1,49 @@
+"""What all that the runner stores has in common. Records live in the table, documents in the bucket."""
+
+import json
+from typing import Any, ClassVar, Self
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+class NewerVersion(Exception):
+    """Something was stored by a later release."""
+
+
+class Conflict(Exception):
+    """A record is no longer as it was read."""
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(frozen=True, hide_input_in_errors=True)
+
+    def changed(self, **fields: Any) -> Self:
+        return self.model_copy(update=fields)
+
+
+class Versioned(Model):
+    VERSION: ClassVar[int] = 1
+
+    def encode(self) -> bytes:
+        return json.dumps({"version": self.VERSION, **self.model_dump(mode="json")}).encode()
+
+    @classmethod
+    def decode(cls, data: bytes | str) -> Self:
+        fields = json.loads(data)
+        if fields["version"] > cls.VERSION:
+            raise NewerVersion(
+                f"A {cls.__name__} has version {fields['version']}, and this release reads up to "
+                f"{cls.VERSION}. Deploy the newer release again."
+            )
+        return cls.model_validate(fields)
+
+
+class Record(Versioned):
+    # The first part of the partition key, by which the template limits who writes what.
+    KIND: ClassVar[str]
+    KEEP_DAYS: ClassVar[int | None] = None
+
+    repository: str
+    name: str
+    # Changes with every write. None until the first.
+    revision: str | None = Field(default=None, exclude=True)
