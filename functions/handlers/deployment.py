@@ -21,9 +21,13 @@ class Deployment(BaseModel):
     lock_table: str
     state_machine: str
     module_hosts: tuple[str, ...] = ()
+    stack_name: str = ""
+    notice_topic: str = ""
+    pages_url: str = ""
     # Each function is told only of those that its role may use.
     webhook_secret: str = ""
     forge_secret: str = ""
+    link_secret: str = ""
     plan_role: str = ""
     apply_role: str = ""
 

@@ -22,14 +22,7 @@ def handler(event: dict[str, Any], context: LambdaContext) -> None:
     message = Message.model_validate(event["message"])
     logger.append_keys(run=message.run, repository=message.trigger.repository, stack=message.stack)
     clear_scratch()
-    cloud = AwsCloud(
-        deployment.bucket,
-        deployment.lock_table,
-        deployment.plan_role,
-        None,
-        os.environ,
-        module_hosts=deployment.module_hosts,
-    )
+    cloud = AwsCloud.of(deployment, os.environ)
     try:
         evaluate(Bucket(client("s3"), deployment.bucket), cloud, message)
     except Exception:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Mapping
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 import boto3
 
@@ -18,6 +18,9 @@ from providers.aws_session import explaining
 from providers.backends.registry import open_backend
 from providers.backends.s3 import S3Backend, S3Settings, Timing
 from providers.registry import ProviderRegistry
+
+if TYPE_CHECKING:
+    from functions.handlers.deployment import Deployment
 
 # Never the function's credentials.
 _PASSED_ON = (
@@ -57,6 +60,17 @@ class AwsCloud:
         self._timing = timing
         self._module_hosts = module_hosts
         self._sessions: dict[tuple[str, bool], Any] = {}
+
+    @classmethod
+    def of(cls, deployment: "Deployment", environ: Mapping[str, str]) -> Self:
+        return cls(
+            deployment.bucket,
+            deployment.lock_table,
+            deployment.plan_role,
+            deployment.apply_role or None,
+            environ,
+            module_hosts=deployment.module_hosts,
+        )
 
     def store(
         self, repository: str, stack: Stack, backend: Mapping[str, Any] | None, write: bool

@@ -19,7 +19,7 @@ from engine.ports.store import StateStore
 from engine.values.codec import from_untyped
 from engine.values.value import Value
 from functions.stores.models import Stack
-from functions.workflow.ports import Cloud
+from functions.workflow.cloud import Cloud
 from providers.sources.mounted import MountedModules
 
 

@@ -1,19 +1,15 @@
 """What the workflow needs from the outside. The handlers supply it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
-from engine.config.tree import ModuleRequest
-from engine.ports.provider import Providers
-from engine.ports.store import StateStore
 from functions.forges.base import Forge, GitRemote, Repository
 from functions.stores.base import Record, Versioned
-from functions.stores.models import Stack
+from functions.workflow.cloud import Cloud as Cloud
 from functions.workflow.messages import Trigger
-from providers.sources.mounted import Download
 
 R = TypeVar("R", bound=Record)
 D = TypeVar("D", bound=Versioned)
@@ -41,24 +37,6 @@ class Blobs(Protocol):
 class Launcher(Protocol):
     def start(self, trigger: Trigger, cause: str) -> None:
         """Starts at most one run for each trigger and cause."""
-
-
-class Modules(Protocol):
-    def download(self, request: ModuleRequest) -> Download:
-        """A remote module, if the deployment allows its host."""
-
-
-class Cloud(Protocol):
-    """A repository's access to state and resources. Without `write`, all of it is read-only."""
-
-    def store(
-        self, repository: str, stack: Stack, backend: Mapping[str, Any] | None, write: bool
-    ) -> StateStore:
-        """`backend` holds an s3 backend's settings. Without it, the state is in the runner's bucket."""
-
-    def providers(self, repository: str, write: bool) -> Providers: ...
-
-    def modules(self, repository: str) -> AbstractContextManager[Modules]: ...
 
 
 @dataclass(frozen=True)
