@@ -1,0 +1,1 @@
+"""Read-only web pages, reached by signed links. Nothing here imports the engine."""
