@@ -60,6 +60,7 @@ def plan_options(
     targets: Sequence[str] = (),
     excludes: Sequence[str] = (),
     replace: Sequence[str] = (),
+    retry: Sequence[str] = (),
     generate_config: bool = False,
 ) -> PlanOptions:
     conflicts = {
@@ -79,6 +80,7 @@ def plan_options(
         excludes=[parse_address(text, parse_target) for text in excludes],
         replace=[parse_address(text, parse_instance) for text in replace],
         generate_config=generate_config,
+        retry=[parse_address(text, parse_instance) for text in retry],
     )
 
 

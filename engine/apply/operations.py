@@ -14,6 +14,7 @@ from engine.diagnostics import DiagnosticError, error
 from engine.plan.blame import Blame
 from engine.plan.consistency import refuse, surprises
 from engine.plan.context import Activity, Phase, Progress
+from engine.plan.doubts import cut_off_provisioner
 from engine.plan.evaluation import Evaluation
 from engine.plan.instance import Configured, ResourceInstance
 from engine.plan.model import Action, Change
@@ -31,7 +32,7 @@ from engine.ports.provider import (
     PlannedObject,
     RemoteObject,
 )
-from engine.state.journal import Intent, intent_entry
+from engine.state.journal import Intent, handle_entry, intent_entry
 from engine.state.ledger import Ledger
 from engine.state.model import StoredObject
 from engine.values.errors import Path
@@ -49,8 +50,8 @@ class ObjectOperation:
         )
         self._run = ledger.run
         self._resumed = ledger.run.open.get(index)
-        # Whether an object may exist that the state lacks.
-        self._in_doubt = self._resumed is not None and self._resumed.step == "create"
+        # Whether an object may exist that the state lacks, or a provisioner may have run in part.
+        self._in_doubt = index in ledger.run.unsettled
         resource = walk.config.resource(change.address.config)
         self._blame = Blame(
             change.object, (change.before, change.after), resource.range if resource else None
@@ -219,7 +220,7 @@ class ObjectOperation:
         intent = self._run.open.get(self._index)
         if intent is None or intent.attempt.handle == pending.handle:
             return
-        self._ledger.record({"kind": "handle", "operation": self._index, "handle": pending.handle})
+        self._ledger.record(handle_entry(self._index, pending.handle))
         if keep and pending.partial:
             keep(pending.partial)
         # From here on a create has made something, which is in state only if the provider has shown it.
@@ -236,10 +237,7 @@ class ObjectOperation:
 
     def _refuse_cut_off_provisioner(self) -> None:
         if self._resumed and self._resumed.step == "provision":
-            detail = (
-                "The run stopped while it was provisioning, and nobody knows how far that got. Plan again."
-            )
-            raise error("A provisioner was cut off", detail)
+            raise DiagnosticError(cut_off_provisioner(self._resumed, self._ledger.state))
 
     @contextmanager
     def _reported(self, activity: Activity, address: ObjectAddress) -> Iterator[None]:

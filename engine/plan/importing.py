@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from engine.addresses import InstanceAddress, Mode, ObjectAddress, Target
 from engine.config.tree import Config
 from engine.diagnostics import Diagnostics, error
-from engine.plan import imports
+from engine.plan import doubts, imports
 from engine.plan.context import Context
 from engine.plan.model import PlanMode, PlanOptions
 from engine.plan.nodes import resource_node
@@ -28,11 +28,13 @@ def import_object(
         raise error("Import target does not exist", f"Declare {address} as a resource before you import it.")
     ledger = Ledger(store)
     state, at = ledger.state, ObjectAddress(address)
-    if state.get(at):
+    unsettled = ledger.run.unsettled.values() if ledger.run else ()
+    doubted = next((intent for intent in unsettled if intent.address == at), None)
+    if state.get(at) and not doubted:
         raise error(
             "Resource already managed", f"{address} is in the state. Remove it first to import another."
         )
-    # Importing is how a create in doubt is settled, so it must not depend on recovering one.
+    # Importing is how an object in doubt is settled, so it must not depend on recovering one.
     ledger.run = None
     options = PlanOptions(PlanMode.REFRESH_ONLY, refresh=False, targets=[Target(*address)])
     with closing(ProviderPool(context.providers)) as pool:
@@ -47,9 +49,14 @@ def import_object(
             remote = yield from imports.fetch(
                 imports.Wanted(address, import_id, None), instance.provider, context
             )
-            state.put(
-                at, walk.placed(instance, as_stored(instance.schema, instance.provider_address, remote, ()))
-            )
+            made = walk.placed(instance, as_stored(instance.schema, instance.provider_address, remote, ()))
+            if doubted is None:
+                state.put(at, made)
+            elif doubts.settles(state, doubted, made):
+                doubts.put_made(state, doubted, made)
+            else:
+                detail = f'Importing "{import_id}" does not settle what was cut off for {at}.'
+                raise error("Resource already managed", detail)
 
         found = Diagnostics()
         scheduler = Scheduler({"import": ()}, fetch, context, found)

@@ -156,6 +156,8 @@ class PlanOptions:
     replace: Sequence[InstanceAddress] = ()
     # Import blocks without a resource block get `Change.generated_config`; such a plan cannot be applied.
     generate_config: bool = False
+    # Objects in doubt: a cut-off create is taken to have made nothing, and provisioners may run again.
+    retry: Sequence[InstanceAddress] = ()
 
 
 @dataclass(frozen=True)

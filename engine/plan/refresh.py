@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from functools import partial
 
 from engine.addresses import InstanceAddress, ObjectAddress, ProviderAddress
-from engine.diagnostics import Diagnostic, DiagnosticError, Diagnostics
+from engine.diagnostics import DiagnosticError, Diagnostics
 from engine.plan.blame import Blame
 from engine.plan.context import Activity, Phase, Progress
+from engine.plan.doubts import cut_off_create, put_made
 from engine.plan.evaluation import Evaluation
 from engine.plan.model import Action, Change
 from engine.plan.objects import as_remote, as_stored, marked, same, visible_id
@@ -15,7 +16,7 @@ from engine.plan.scheduler import Work, call
 from engine.ports.provider import Pending, Provider, RemoteObject
 from engine.schema import ResourceSchema
 from engine.state.journal import Intent
-from engine.state.model import State
+from engine.state.model import State, StoredObject
 from engine.values.paths import children, value_at
 from engine.values.value import Value, null, object_of, unknown
 
@@ -40,15 +41,9 @@ def recover(provider: Provider, schema: ResourceSchema, intent: Intent) -> Work[
     try:
         return (yield from call(partial(provider.recover, address.resource.type, planned, intent.attempt)))
     except DiagnosticError as failure:
-        detail = (
-            f"A run began to create {address} at {intent.attempt.started_at:%Y-%m-%d %H:%M:%S} UTC and never "
-            f"recorded the result. {failure}\nIf the object exists, import it. If it does not, run "
-            '"mergeform journal discard".'
-        )
-        doubt = Diagnostic("An object is in doubt", detail)
-        raise Blame(address, (marked(schema, planned, intent.planned.sensitive_paths),)).failure(
-            DiagnosticError(doubt)
-        ) from None
+        said = Blame(address, (marked(schema, planned, intent.planned.sensitive_paths),)).failure(failure)
+        reason = " ".join(": ".join(filter(None, (it.summary, it.detail))) for it in said.diagnostics)
+        raise DiagnosticError(cut_off_create(intent, reason)) from None
 
 
 def _differs(stored: Value, found: Value) -> bool:
@@ -79,12 +74,16 @@ class Refresher:
         if pending is None:
             return
         assert pending.partial, "a recovered create comes with its object"
-        aside = ObjectAddress(address.instance, intent.depose)
-        if intent.depose and self._state.get(aside) is None:
-            self._state.put(aside, self._state.get(address))
-        self._state.put(
-            address, as_stored(schema, at, pending.partial, intent.planned.sensitive_paths, intent.planned)
-        )
+        made = as_stored(schema, at, pending.partial, intent.planned.sensitive_paths, intent.planned)
+        put_made(self._state, intent, made)
+
+    def adopt(self, intent: Intent, imported: StoredObject, remote: RemoteObject) -> None:
+        """Takes an imported object for the one that was in doubt."""
+        aside = intent.address._replace(deposed=intent.depose)
+        if intent.depose and aside not in self.existing and intent.address in self.existing:
+            self.existing[aside] = self.existing[intent.address]
+        put_made(self._state, intent, imported)
+        self.keep(intent.address, imported.provider, remote)
 
     def load(self, objects: Iterable[tuple[ObjectAddress, ProviderAddress]]) -> list[ObjectAddress]:
         found = Diagnostics()

@@ -18,9 +18,9 @@ from engine.addresses import (
 )
 from engine.config.refactoring import imported_resource, importing_provider
 from engine.config.tree import Config
-from engine.diagnostics import DiagnosticError, Diagnostics, error
+from engine.diagnostics import Diagnostic, DiagnosticError, Diagnostics, error, warning
 from engine.eval.functions.table import FunctionContext
-from engine.plan import changes, imports, removals, triggers
+from engine.plan import changes, doubts, imports, removals, triggers
 from engine.plan.context import Context
 from engine.plan.evaluation import Evaluation
 from engine.plan.generate import generated_config
@@ -29,6 +29,7 @@ from engine.plan.model import Action, Change, PlanMode, PlanOptions, Reason
 from engine.plan.moves import Moves
 from engine.plan.namespace import Scope
 from engine.plan.nodes import Node, provider_node, resource_node
+from engine.plan.objects import as_stored
 from engine.plan.pending import PendingChanges
 from engine.plan.pool import ProviderPool
 from engine.plan.refresh import Refresher
@@ -65,6 +66,12 @@ class Walk(Evaluation):
             replace(it, address=it.address._replace(instance=moves.follow(it.address.instance)))
             for it in open_intents
         ]
+        # Each holds the plan, unless an import block or a retry settles it.
+        self._doubts: dict[InstanceAddress, tuple[Intent, Diagnostic]] = {
+            it.address.instance: (it, doubts.cut_off_provisioner(it, self.state))
+            for it in self._intents
+            if it.step == "provision"
+        }
         stored = [
             *(it for _, it in self.state.objects()),
             *(it.planned for it in self._intents if it.planned),
@@ -115,9 +122,8 @@ class Walk(Evaluation):
             if provider not in needs:
                 self.pool.at(provider.provider)
             if not self.selection.covers(address):
-                raise error(
-                    "An object is in doubt", f"An interrupted run may have created {address}: include it."
-                )
+                detail = f"An interrupted run may have created {address}: include it."
+                raise error("Interrupted create excluded by targeting", detail)
         for new, old in self.moved_from.items():
             if not (self.selection.covers(new) and self.selection.names(new) and self.selection.names(old)):
                 detail = f"{old} moves to {new}, so the plan must include both."
@@ -130,6 +136,7 @@ class Walk(Evaluation):
         self.close_ephemerals()
         if self.context.stop.is_set():
             raise interrupted()
+        self._report_doubts()
         self.found.raise_errors()
         if stuck := sorted(map(str, self.needs.keys() - scheduler.finished)):
             raise error(
@@ -145,6 +152,12 @@ class Walk(Evaluation):
                     "Import target does not exist", f"There is no {wanted.address}.", wanted.range
                 )
         self.found.raise_errors()
+
+    def _report_doubts(self) -> None:
+        self.found.add(*(doubt for at, (_, doubt) in self._doubts.items() if at not in self.options.retry))
+        for address in self.options.retry:
+            if address not in self._doubts:
+                self.found.add(warning("Nothing to retry", f"{address} is not in doubt."))
 
     def instance_value(self, address: InstanceAddress) -> Value:
         return self.values.get(address) or self.stored_value(self.state, address)
@@ -165,7 +178,12 @@ class Walk(Evaluation):
         )
 
     def _recover(self, intent: Intent, node: Node) -> Work[None]:
-        yield from self.refresher.recover(intent)
+        try:
+            yield from self.refresher.recover(intent)
+        except DiagnosticError as failure:
+            if not doubts.in_doubt(failure.diagnostics):
+                raise
+            self._doubts[intent.address.instance] = (intent, failure.diagnostics[0])
         for address in (intent.address, intent.address._replace(deposed=intent.depose)):
             self._stored_in.setdefault(address.instance.config, {})[address] = None
             self._served_by.setdefault(node, {})[address] = None
@@ -254,12 +272,25 @@ class Walk(Evaluation):
         fetched = {}
         for address, scope in scopes.items():
             wanted = self._imports.get(address)
-            if wanted and self.state.get(ObjectAddress(address)) is None:
+            if wanted and address in self._doubts and address not in self.options.retry:
+                if (yield from self._import_doubted(self.instance(address, scope), wanted)):
+                    fetched[address] = wanted.id
+            elif wanted and self.state.get(ObjectAddress(address)) is None:
                 instance = self.instance(address, scope)
                 remote = yield from imports.fetch(wanted, instance.provider, self.context)
                 self.refresher.keep(ObjectAddress(address), instance.provider_address, remote)
                 fetched[address] = wanted.id
         return fetched
+
+    def _import_doubted(self, instance: ResourceInstance, wanted: imports.Wanted) -> Work[bool]:
+        intent, _ = self._doubts[instance.address]
+        remote = yield from imports.fetch(wanted, instance.provider, self.context)
+        imported = as_stored(instance.schema, instance.provider_address, remote, ())
+        if not doubts.settles(self.state, intent, imported):
+            return False
+        self.refresher.adopt(intent, imported, remote)
+        del self._doubts[instance.address]
+        return True
 
     def _plan(self, address: InstanceAddress, scope: Scope, import_id: str | None) -> None:
         instance, at = self.instance(address, scope), ObjectAddress(address)

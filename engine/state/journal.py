@@ -13,6 +13,8 @@ from engine.state.model import State, StoredObject
 from engine.values.jsontext import dump_json, load_json
 
 VERSION = 1
+# The summary of every diagnostic about work that was cut off and holds the stack.
+IN_DOUBT = "An object is in doubt"
 
 Entry = dict[str, Any]
 
@@ -21,7 +23,7 @@ Entry = dict[str, Any]
 class Intent:
     """A call that is about to be made."""
 
-    # "create", "update", "delete" or "provision".
+    # "create", "update", "delete" or "provision"; or "made", for an object that awaits its provisioners.
     step: str
     address: ObjectAddress
     attempt: Attempt
@@ -62,6 +64,11 @@ class Run:
     def creates_in_doubt(self) -> list[Intent]:
         return [intent for intent in self.open.values() if intent.step == "create"]
 
+    @property
+    def unsettled(self) -> dict[int, Intent]:
+        """What must not be forgotten, as no refresh can tell how it ended."""
+        return {index: it for index, it in self.open.items() if it.step in ("create", "provision")}
+
 
 def _address_fields(address: ObjectAddress) -> Entry:
     return {"address": str(address.instance), "deposed": address.deposed}
@@ -83,6 +90,10 @@ def intent_entry(operation: int, intent: Intent) -> Entry:
         "unknown": list(intent.unknown),
         "depose": intent.depose,
     }
+
+
+def handle_entry(operation: int, handle: Any) -> Entry:
+    return {"kind": "handle", "operation": operation, "handle": handle}
 
 
 def _intent(entry: Entry) -> Intent:
@@ -123,9 +134,9 @@ def describe(entries: Iterable[Entry]) -> list[str]:
     for entry in entries:
         if entry["kind"] in ("put", "remove"):
             lines[str(_address(entry))] = "created or updated" if entry["kind"] == "put" else "removed"
-        elif entry["kind"] == "intent":
+        elif entry["kind"] == "intent" and entry["step"] != "made":
             begun = f"{entry['step']} begun at {entry['started_at']} (token {entry['token']})"
             started[entry["plan"], entry["operation"]] = f"{_address(entry)}: {begun}, outcome unknown"
-        elif entry["kind"] == "done" or (entry["kind"] == "failed" and not entry["in_doubt"]):
+        elif entry["kind"] in ("intent", "done") or (entry["kind"] == "failed" and not entry["in_doubt"]):
             started.pop((entry["plan"], entry["operation"]), None)
     return [*(f"{address}: {what}" for address, what in lines.items()), *started.values()]

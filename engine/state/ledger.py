@@ -7,16 +7,16 @@ stored state has taken in already, and can tell when another tool has written it
 import hashlib
 import json
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
 from engine.addresses import ObjectAddress
-from engine.diagnostics import Diagnostic, DiagnosticError, error
+from engine.diagnostics import Diagnostic, DiagnosticError
 from engine.ports.store import StateStore
 from engine.state import journal
 from engine.state.codec import decode_state, encode_state
-from engine.state.journal import Entry, Run
+from engine.state.journal import IN_DOUBT, Entry, Intent, Run
 from engine.state.model import State, StoredObject
 
 _READ_ATTEMPTS = 3
@@ -108,9 +108,13 @@ class Ledger:
         )
         return UnusableJournal(Diagnostic("The state has moved on without the journal", detail))
 
-    def begin(self, plan_id: str, state: State) -> None:
-        """Stores `state`, which must have taken in any earlier run, and starts a run from it."""
+    def begin(self, plan_id: str, state: State, carried: Sequence[Intent] = ()) -> None:
+        """Starts a run from `state`, which must have taken in all of an earlier run but `carried`."""
         self.run, self.state = Run(plan_id), state.copy()
+        for operation, intent in enumerate(carried):
+            self.record(journal.intent_entry(operation, intent))
+            if intent.attempt.handle is not None:
+                self.record(journal.handle_entry(operation, intent.attempt.handle))
         self.checkpoint(always=True)
 
     def record(self, entry: Entry) -> None:
@@ -156,9 +160,9 @@ class Ledger:
                 self.state.put(address, replace(stored, provider=stored.provider._replace(source=source)))
 
     def finish(self) -> None:
-        """Writes the state, and drops the journal unless an object may exist that the state lacks."""
+        """Writes the state, and drops the journal unless it holds an object in doubt."""
         self.checkpoint()
-        if self._has_journal and not (self.run and self.run.creates_in_doubt):
+        if self._has_journal and not (self.run and self.run.unsettled):
             self._store.journal.clear()
             self._has_journal = False
 
@@ -168,20 +172,31 @@ def read_state(store: StateStore) -> State:
 
 
 def write_state(store: StateStore, state: State) -> None:
-    """For edits by hand, under the lock. Importing an interrupted create settles it."""
+    """For edits by hand, under the lock. While objects are in doubt, an edit must settle at least one."""
     ledger = Ledger(store)
-    for intent in ledger.run.creates_in_doubt if ledger.run else ():
-        if state.get(intent.address) in (None, ledger.state.get(intent.address)):
-            detail = (
-                f"An interrupted run may have created {intent.address}. Run an apply, which finds out, "
-                'or import the object. If it does not exist, run "mergeform journal discard".'
-            )
-            raise error("An object is in doubt", detail)
-    _settle(ledger, state)
+    doubts = list(ledger.run.unsettled.values()) if ledger.run else []
+    left = [intent for intent in doubts if not _edit_settles(intent, ledger.state, state)]
+    if left and len(left) == len(doubts):
+        raise DiagnosticError(*map(_held_by, left))
+    _settle(ledger, state, left)
 
 
-def _settle(ledger: Ledger, state: State) -> None:
-    ledger.begin(f"edit-{uuid.uuid4()}", state)
+def _edit_settles(intent: Intent, before: State, after: State) -> bool:
+    edited = after.get(intent.address)
+    return edited != before.get(intent.address) and (edited is not None or intent.step == "provision")
+
+
+def _held_by(intent: Intent) -> Diagnostic:
+    done = "created" if intent.step == "create" else "provisioned"
+    detail = (
+        f"An interrupted run may have {done} {intent.address}. Import the object, or run an apply first, "
+        "which finds out or says what to do."
+    )
+    return Diagnostic(IN_DOUBT, detail, address=str(intent.address.instance))
+
+
+def _settle(ledger: Ledger, state: State, carried: Sequence[Intent] = ()) -> None:
+    ledger.begin(f"edit-{uuid.uuid4()}", state, carried)
     ledger.finish()
 
 

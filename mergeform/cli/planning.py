@@ -11,8 +11,9 @@ from engine.addresses import parse_instance
 from engine.apply.result import Outcome
 from engine.config.inputs import VariableInput, check_declared, root_value
 from engine.config.tree import Config
-from engine.diagnostics import Diagnostic, Diagnostics, error
+from engine.diagnostics import Diagnostic, DiagnosticError, Diagnostics, error
 from engine.plan.context import Context
+from engine.plan.doubts import in_doubt
 from engine.plan.model import Plan, PlanMode, PlanOptions, count_changes
 from engine.plan.planfile import decode_plan, encode_plan, plan_config
 from engine.plan.planner import make_plan
@@ -34,11 +35,15 @@ _scope_flags = together(
     ),
 )
 _refresh_flag = switch("-refresh", "Trust the state, and do not read the real objects.", default=True)
+_retry_flag = valued(
+    "-retry", "ADDRESS", "Do again what was cut off for this object in doubt. May be repeated.", multiple=True
+)
 _mode_flags = together(
     switch("-destroy", "Destroy everything."),
     switch("-refresh-only", "Only bring the state up to date with the real objects."),
     _refresh_flag,
     valued("-replace", "ADDRESS", "Replace this instance. May be repeated.", multiple=True),
+    _retry_flag,
     _scope_flags,
 )
 _approve_flag = switch("-auto-approve", "Do not ask for approval.")
@@ -112,6 +117,7 @@ def apply(session: Session, plan_file: str | None, auto_approve: bool, **mode: A
 @command("destroy")
 @_approve_flag
 @_refresh_flag
+@_retry_flag
 @_scope_flags
 @run_flags
 @json_stream_flag
@@ -164,11 +170,23 @@ def _load(session: Session, mode: PlanMode = PlanMode.NORMAL) -> Config:
 def _plan(
     session: Session, config: Config, store: StateStore, context: Context, options: PlanOptions
 ) -> Plan:
-    with session.running(context) as running:
-        made = make_plan(config, store, running, options)
+    try:
+        with session.running(context) as running:
+            made = make_plan(config, store, running, options)
+    except DiagnosticError as failure:
+        raise DiagnosticError(*failure.diagnostics, *_how_to_settle(failure.diagnostics)) from None
     if context.stop.is_set():
         raise error("Interrupted", "Nothing was changed.")
     return made
+
+
+def _how_to_settle(diagnostics: Sequence[Diagnostic]) -> list[Diagnostic]:
+    ways = (
+        f"Either:  mergeform import {address} ID\nor:      mergeform apply -retry={address}"
+        for address in map(quote, map(str, in_doubt(diagnostics)))
+    )
+    detail = "\n\n".join(ways)
+    return [Diagnostic("The stack is held until each doubt is settled", detail)] if detail else []
 
 
 def _show(session: Session, made: Plan) -> None:
@@ -237,7 +255,7 @@ def _apply(
         view.note("")
     with session.running(context, live=True) as running:
         result = runs.apply(session.folder, made, store, lock, running, session.inputs)
-    view.diagnostics(result.diagnostics)
+    view.diagnostics([*result.diagnostics, *_how_to_settle(result.diagnostics)])
     if not result.saved:
         view.diagnostics(
             [Diagnostic("The state is not saved anywhere", "Copy it from below, and push it later.")]

@@ -154,5 +154,5 @@ def test_a_provisioner_that_was_cut_off_is_not_run_again_on_the_same_object(stac
     stack.run(plan)
     stack.store.data, stack.store.segments = left
     stack.cloud.faults.clear()
-    assert [item.summary for item in stack.run(plan).diagnostics] == ["A provisioner was cut off"]
-    assert stack.apply() == ["delete a", "create a", "note hello"]
+    assert [item.summary for item in stack.run(plan).diagnostics] == ["An object is in doubt"]
+    assert stack.apply(retry=[parse_instance("cloud_thing.a")]) == ["delete a", "create a", "note hello"]
