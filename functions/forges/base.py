@@ -170,7 +170,8 @@ class Forge(Protocol):
     def remarks_since(self, since: datetime) -> list[Remark]:
         """The same across the repository, closed conversations included: all made since, perhaps more."""
 
-    def reply(self, thread: Thread, body: str) -> None: ...
+    def reply(self, thread: Thread, body: str) -> None:
+        """Bears repeating: adds nothing if we have said the same since the latest remark."""
 
     def acknowledge(self, remark: Remark) -> None:
         """Puts a reaction on it. Bears repeating."""

@@ -11,15 +11,6 @@ from functions.forges.http import Api, Connection, FixedToken, Forbidden, Reply
 from functions.forges.rest import RestForge, parse_list
 
 
-class _Target(replies.Model):
-    sha: str
-
-
-class _Ref(replies.Model):
-    ref: str
-    object: _Target
-
-
 class Gitea(RestForge):
     _PAGE_SIZE: ClassVar = {"limit": 50, "page": 1}
 
@@ -57,7 +48,7 @@ class Gitea(RestForge):
         # `head.sha` goes on following the branch after the merge. The ref stays at what was merged.
         name = f"refs/pull/{pull.number}/head"
         data = self._api.get(f"{self._repo}/git/{name}")
-        for ref in parse_list(_Ref, data if isinstance(data, list) else [data]):
+        for ref in parse_list(replies.Ref, data if isinstance(data, list) else [data]):
             if ref.ref == name:
                 return ref.object.sha
         raise ForgeError(f"The repository has no {name}.")

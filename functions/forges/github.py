@@ -1,17 +1,20 @@
 """GitHub.com, Enterprise Cloud and Enterprise Server."""
 
+import re
 from collections.abc import Iterable
 from typing import ClassVar
 
 import httpx
 
 from functions.forges import replies
+from functions.forges.base import MergeGroup
 from functions.forges.github_app import App, Installation
 from functions.forges.http import Api, Connection, Credential, FixedToken, Reply
-from functions.forges.rest import RestForge
+from functions.forges.rest import RestForge, parse_list
 
 # Later versions drop `merge_commit_sha`.
 _HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
+_QUEUE_REF = re.compile(r"refs/heads/(?P<branch>gh-readonly-queue/(?P<base>.+)/pr-\d+-[0-9a-f]+)")
 
 
 def api_url(web_url: str) -> str:
@@ -32,6 +35,15 @@ class GitHub(RestForge):
             as_app = Api(connection, api_root, _HEADERS, identity)
             credential = self._installation = Installation(as_app, repository)
         super().__init__(Api(connection, api_root, _HEADERS, credential), web_url, repository)
+
+    def merge_groups(self) -> list[MergeGroup]:
+        # REST shows the queue only by its branches. This list is not paged.
+        data = self._api.get(f"{self._repo}/git/matching-refs/heads/gh-readonly-queue")
+        return [
+            MergeGroup(match["branch"], ref.object.sha, match["base"])
+            for ref in parse_list(replies.Ref, data)
+            if (match := _QUEUE_REF.fullmatch(ref.ref))
+        ]
 
     def _find_login(self) -> str:
         return self._installation.login() if self._installation else super()._find_login()

@@ -82,7 +82,17 @@ class Comment(Authored):
     id: int
     body: str | None = None
     html_url: str
+    created_at: AwareDatetime
     updated_at: AwareDatetime
+
+
+class Target(Model):
+    sha: str
+
+
+class Ref(Model):
+    ref: str
+    object: Target
 
 
 class Issue(Authored):

@@ -1,9 +1,10 @@
 """What GitHub's and Gitea's REST APIs have in common."""
 
 import hashlib
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Any, ClassVar
 from urllib.parse import quote
@@ -17,9 +18,12 @@ from functions.forges.base import (
     ForgeError,
     GitRemote,
     Issue,
+    MergeGroup,
     NotFound,
     PullRequest,
+    Remark,
     StatusState,
+    Thread,
 )
 from functions.forges.http import Api, Reply
 from functions.forges.replies import M, parse
@@ -125,6 +129,28 @@ class RestForge(ABC):
         data = self._api.write("PATCH", path, {"body": _fitting(body)}, repeatable=True)
         return _comment(parse(replies.Comment, data))
 
+    def remarks(self, thread: Thread) -> list[Remark]:
+        return self._remarks(self._comments(thread.number))
+
+    def remarks_since(self, since: datetime) -> list[Remark]:
+        start = (since - timedelta(seconds=1)).astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        return self._remarks(self._list(replies.Comment, "/issues/comments", since=start))
+
+    def reply(self, thread: Thread, body: str) -> None:
+        for comment in sorted(self._comments(thread.number), key=lambda comment: -comment.id):
+            if not self._is_own(comment, "", ""):
+                break
+            if (comment.body or "").strip() == body.strip():
+                return
+        self.create_comment(thread.number, body)
+
+    def acknowledge(self, remark: Remark) -> None:
+        path = f"{self._repo}/issues/comments/{remark.id}/reactions"
+        self._api.write("POST", path, {"content": "eyes"}, repeatable=True)
+
+    def merge_groups(self) -> list[MergeGroup]:
+        return []
+
     def set_status(
         self, sha: str, context: str, state: StatusState, description: str, url: str | None = None
     ) -> None:
@@ -160,6 +186,10 @@ class RestForge(ABC):
 
     def _is_own(self, post: replies.Authored, body: str | None, marker: str) -> bool:
         return (body or "").startswith(marker) and post.author.lower() == self._login.lower()
+
+    def _remarks(self, comments: Iterable[replies.Comment]) -> list[Remark]:
+        others = {comment.id: comment for comment in comments if not self._is_own(comment, "", "")}
+        return [_remark(others[key]) for key in sorted(others)]
 
     def _list(self, model: type[M], path: str, **query: str) -> Iterator[M]:
         url = self._api.url(self._repo + path, **query, **self._PAGE_SIZE)
@@ -198,6 +228,16 @@ def parse_list(model: type[M], data: Any) -> list[M]:
 
 def _comment(comment: replies.Comment) -> Comment:
     return Comment(comment.id, comment.body or "", comment.html_url, comment.updated_at)
+
+
+def _remark(comment: replies.Comment) -> Remark:
+    # Only the web address says whether it is on a pull request.
+    place = re.search(r"/(pulls?|issues)/(\d+)#[^/]*$", comment.html_url)
+    if place is None:
+        raise ForgeError(f"The forge does not say where comment {comment.id} is.")
+    thread = Thread("issue" if place[1] == "issues" else "pull", int(place[2]))
+    edited = comment.updated_at != comment.created_at
+    return Remark(thread, comment.id, comment.author, comment.body or "", comment.created_at, edited)
 
 
 def _issue(issue: replies.Issue) -> Issue:

@@ -8,14 +8,17 @@ import hmac
 import json
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 from urllib.parse import parse_qs
 
-from functions.forges.base import ForgeKind, Hint
+from functions.forges.base import ForgeKind, Hint, Thread
 
 _VENDORS = {"github": ("github",), "gitea": ("gitea", "forgejo")}
 # GitHub says `synchronize` and Gitea `synchronized`. A new base branch comes as `edited`.
 _PULL_REQUEST_ACTIONS = ("opened", "reopened", "synchronize", "synchronized", "edited", "closed")
+# Gitea has an event for each verdict, and none for a dismissal.
+_REVIEW_EVENTS = ("pull_request_review", "pull_request_approved", "pull_request_rejected")
 
 
 def signature_is_valid(kind: ForgeKind, secret: str, headers: Mapping[str, str], body: bytes) -> bool:
@@ -38,19 +41,46 @@ def delivery_id(kind: ForgeKind, headers: Mapping[str, str]) -> str | None:
 def parse_hint(kind: ForgeKind, headers: Mapping[str, str], body: bytes) -> Hint | None:
     """Where to look again, or None if the delivery gives no reason to."""
     event = _vendor_header(kind, headers, "event")
-    if event not in ("push", "pull_request"):
-        return None
     payload = _payload(body)
     repository = _field(payload, "repository", "full_name")
     if not isinstance(repository, str):
         return None
+    hint = _hint(event, repository, payload)
+    sender = _field(payload, "sender", "login")
+    return replace(hint, sender=sender[:255]) if hint and isinstance(sender, str) else hint
+
+
+def _hint(event: str, repository: str, payload: dict[str, Any]) -> Hint | None:
+    action, number = payload.get("action"), _number(payload, "pull_request", "number")
     if event == "push":
         branch = _pushed_branch(payload)
-        return Hint(repository, branch=branch) if branch else None
-    number = _field(payload, "pull_request", "number")
-    if type(number) is not int or number < 1 or payload.get("action") not in _PULL_REQUEST_ACTIONS:
-        return None
-    return Hint(repository, pull_request=number)
+        if branch and not branch.startswith("gh-readonly-queue/"):
+            return Hint(repository, branch=branch)
+    elif event == "pull_request" and number and action in _PULL_REQUEST_ACTIONS:
+        return Hint(repository, pull_request=number)
+    elif event in _REVIEW_EVENTS and number and action in ("submitted", "dismissed", "reviewed"):
+        if _field(payload, "review", "state") != "commented":
+            return Hint(repository, reviewed=number)
+    elif event == "issue_comment" and action == "created":
+        number = _number(payload, "issue", "number")
+        if number and _may_be_command(_field(payload, "comment", "body")):
+            is_pull = _field(payload, "issue", "pull_request") is not None
+            return Hint(repository, thread=Thread("pull" if is_pull else "issue", number))
+    elif event == "merge_group" and action == "checks_requested":
+        ref = _field(payload, "merge_group", "head_ref")
+        if isinstance(ref, str) and ref:
+            return Hint(repository, merge_group=ref.removeprefix("refs/heads/"))
+    return None
+
+
+def _may_be_command(body: object) -> bool:
+    # Our own comments name commands too. Asking who we are would take a credential and a request.
+    return isinstance(body, str) and "/mergeform" in body.lower() and not body.startswith("<!-- mergeform")
+
+
+def _number(payload: Any, *path: str) -> int | None:
+    number = _field(payload, *path)
+    return number if type(number) is int and number > 0 else None
 
 
 def _pushed_branch(payload: dict[str, Any]) -> str | None:

@@ -1,22 +1,25 @@
 """One way to act as a repository's users, on real Gitea and on the GitHub fake.
 
 Import the fixture `hosted` into a conftest.py, and a test that takes it runs on both. Users are named
-"owner", "writer" and "reader"; the runner has an account of its own.
+"owner", "writer", "writer2", "writer3" and "reader"; the runner has an account of its own.
 """
 
 import contextlib
 import functools
 import json
 import secrets
+import time
 from dataclasses import dataclass
 
 import httpx
 import pytest
 
+from functions.forges.base import MergeGroup, Thread
 from functions.forges.connect import connect
 from infra.local.process import wait_for
 from tests.support.forges_http import listening
 from tests.support.github_fake import app_key, pem, running_github
+from tests.support.github_state import timestamp
 
 
 @dataclass(frozen=True)
@@ -61,13 +64,40 @@ class Hosted:
     def approve(self, number, user="writer"):
         self.review(number, "approve", user)
 
+    def dismiss_approval(self, number, user="writer"):
+        self.dismiss_review(number, user)
+
+    def comment(self, number, body, user="writer"):
+        return self.say(Thread("pull", number), user, body)
+
+    def comments(self, number):
+        return self.thread_comments(Thread("pull", number))
+
+    def remark_webhook(self, remark_id):
+        return self._delivery(
+            lambda payload: payload.get("action") == "created" and payload["comment"]["id"] == remark_id
+        )
+
+    def review_webhook(self, number, user="writer"):
+        """The latest delivery about a review of the pull request that `user` caused."""
+        return self._delivery(
+            lambda payload: (
+                payload.get("review")
+                and (payload["pull_request"]["number"], payload["sender"]["login"]) == (number, user)
+            )
+        )
+
     def pull_webhook(self, number, action):
         """The latest delivery of "opened", "synchronize" (for the present head) or "closed"."""
         head = self.head(number)
 
         def matches(payload):
             pull = payload.get("pull_request") or {}
-            if pull.get("number") != number or not payload["action"].startswith(action):
+            if (
+                pull.get("number") != number
+                or "comment" in payload
+                or not payload["action"].startswith(action)
+            ):
                 return False
             return action != "synchronize" or pull["head"]["sha"] == head
 
@@ -81,9 +111,11 @@ class Hosted:
 
 class OnGitHub(Hosted):
     def __init__(self, github, as_app):
-        self.github = github
+        self.github = self.fake = github
         self.repo = github.add_repository("owner", f"infra-{secrets.token_hex(4)}")
-        self.repo.roles.update(writer="write", reader="read", runner="write")
+        self.repo.roles.update(
+            writer="write", writer2="write", writer3="write", reader="read", runner="write"
+        )
         github.app.repositories.append(self.repo.name)
         self._fork = None
         if as_app:
@@ -112,6 +144,24 @@ class OnGitHub(Hosted):
         self._fork.push(branch, files)
         return self.repo.open_pull(self._fork, branch, "main", title, "reader")
 
+    def push_fork(self, branch, files):
+        return self._fork.push(branch, files)
+
+    def enqueue(self, number):
+        branch = self.repo.enqueue(number)
+        return MergeGroup(branch, self.tip(branch), self.repo.pulls[number].base)
+
+    def dequeue(self, number, *, merge=False):
+        self.repo.dequeue(number, merge=merge)
+
+    def merge_group_webhook(self, group):
+        return self._delivery(
+            lambda payload: payload.get("merge_group", {}).get("head_sha") == group.head_sha
+        )
+
+    def admin_token(self):
+        return self.github.add_token("owner")
+
     def close_pull(self, number):
         self.repo.close_pull(number)
 
@@ -125,21 +175,26 @@ class OnGitHub(Hosted):
         self.repo.review(number, user, states[verdict])
 
     def dismiss_review(self, number, user):
-        reviews = [review for review in self.repo.pulls[number].reviews if review["user"]["login"] == user]
-        reviews[-1]["state"] = "DISMISSED"
+        self.repo.dismiss_review(number, user)
 
     def merge(self, number, style="merge"):
         self.repo.merge(number, style)
         return self.repo.pulls[number].merge_sha
 
-    def comment(self, number, body, user="writer"):
-        self.repo.add_comment(number, user, body)
+    def say(self, thread, user, text):
+        return self.repo.add_comment(thread.number, user, text)["id"]
+
+    def edit_remark(self, remark_id, text):
+        self.repo.all_comments()[remark_id].update(body=text, updated_at=timestamp(time.time() + 1))
+
+    def reactions(self, remark_id):
+        return [content for _, content in self.repo.reactions.get(remark_id, [])]
 
     def open_issue(self, title, body, user="writer"):
         return self.repo.add_issue(user, title, body)["number"]
 
-    def comments(self, number):
-        return [Post(c["user"]["login"], c["body"]) for c in self.repo.comments.get(number, [])]
+    def thread_comments(self, thread):
+        return [Post(c["user"]["login"], c["body"]) for c in self.repo.comments.get(thread.number, [])]
 
     def issues(self):
         return [_issue(issue) for issue in self.repo.issues.values()]
@@ -156,11 +211,24 @@ class OnGitHub(Hosted):
         return Delivery(*self.repo.delivery(name, fields, self.webhook_secret))
 
 
+class _GiteaUsers(dict):
+    """Further writers join when they first act, since an account takes a while to make."""
+
+    def __init__(self, repo, **users):
+        super().__init__(users)
+        self._repo = repo
+
+    def __missing__(self, name):
+        self[name] = _gitea_user(self._repo.gitea, name)
+        self._repo.add_collaborator(self[name], "write")
+        return self[name]
+
+
 class OnGitea(Hosted):
     def __init__(self, gitea, receiver, received):
         self.gitea = gitea
         self.repo = gitea.new_repository()
-        self._users = {"owner": gitea.admin, "writer": gitea.writer, "reader": gitea.reader}
+        self._users = _GiteaUsers(self.repo, owner=gitea.admin, writer=gitea.writer, reader=gitea.reader)
         self._received = received
         self._fork = None
         runner, token = _gitea_runner(gitea)
@@ -169,10 +237,22 @@ class OnGitea(Hosted):
         super().__init__("gitea", gitea.url, self.repo.full_name, {"token": token})
 
     def push(self, branch, files):
-        sha = self.repo.push(branch, files)
+        return self._push(self.repo, branch, files)
+
+    def push_fork(self, branch, files):
+        return self._push(self._fork, branch, files)
+
+    def admin_token(self):
+        return self.gitea.admin.token
+
+    def _push(self, source, branch, files):
+        sha = source.push(branch, files)
         # Gitea moves a pull request's ref in the background.
         for pull in self._pages("/pulls?state=open"):
-            if pull["head"]["ref"] == branch and pull["head"]["repo_id"] == pull["base"]["repo_id"]:
+            if (
+                pull["head"]["ref"] == branch
+                and (pull["head"]["repo"] or {}).get("full_name") == source.full_name
+            ):
                 wait_for("the pull request to follow", lambda number=pull["number"]: self.head(number) == sha)
         return sha
 
@@ -216,14 +296,24 @@ class OnGitea(Hosted):
         self.repo.merge(number, style)
         return self.repo.api("GET", f"/pulls/{number}")["merge_commit_sha"]
 
-    def comment(self, number, body, user="writer"):
-        self.repo.api("POST", f"/issues/{number}/comments", {"body": body}, self._users[user])
+    def say(self, thread, user, text):
+        return self.repo.api("POST", f"/issues/{thread.number}/comments", {"body": text}, self._users[user])[
+            "id"
+        ]
+
+    def edit_remark(self, remark_id, text):
+        # Times have whole seconds, and nothing else shows an edit.
+        time.sleep(1)
+        self.repo.api("PATCH", f"/issues/comments/{remark_id}", {"body": text})
+
+    def reactions(self, remark_id):
+        return [it["content"] for it in self.repo.api("GET", f"/issues/comments/{remark_id}/reactions") or []]
 
     def open_issue(self, title, body, user="writer"):
         return self.repo.api("POST", "/issues", {"title": title, "body": body}, self._users[user])["number"]
 
-    def comments(self, number):
-        return [Post(comment["user"]["login"], comment["body"]) for comment in self.repo.comments(number)]
+    def thread_comments(self, thread):
+        return [Post(c["user"]["login"], c["body"]) for c in self.repo.comments(thread.number)]
 
     def issues(self):
         return sorted(
@@ -255,6 +345,11 @@ class OnGitea(Hosted):
 
 def _issue(issue):
     return Post(issue["user"]["login"], issue["body"] or "", issue["number"], issue["title"], issue["state"])
+
+
+@functools.cache
+def _gitea_user(gitea, name):
+    return gitea.add_user(name)
 
 
 @functools.cache

@@ -17,6 +17,8 @@ class Request:
     query: dict
     headers: Message
     body: bytes
+    # As sent, with any %2F still in it.
+    raw_path: str = ""
 
 
 @contextlib.contextmanager
@@ -27,9 +29,8 @@ def listening(answer):
         def respond(self):
             url = urlsplit(self.path)
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            reply = answer(
-                Request(self.command, unquote(url.path), dict(parse_qsl(url.query)), self.headers, body)
-            )
+            query = dict(parse_qsl(url.query))
+            reply = answer(Request(self.command, unquote(url.path), query, self.headers, body, url.path))
             if reply is None:
                 return
             status, headers, content = reply
@@ -44,7 +45,7 @@ def listening(answer):
                 self.end_headers()
                 self.wfile.write(content)
 
-        do_GET = do_POST = do_PATCH = respond
+        do_GET = do_POST = do_PATCH = do_PUT = do_DELETE = respond
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         thread = threading.Thread(target=server.serve_forever, args=[0.02])

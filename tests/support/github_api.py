@@ -39,9 +39,18 @@ class Call:
     repository: GitHubRepository | None
     arguments: dict
     body: dict | None
+    status: int
 
     def pull(self):
         return _found(self.repository.pulls.get(self.arguments["pull_number"]))
+
+    def comment(self):
+        return _found(self.repository.all_comments().get(self.arguments["comment_id"]))
+
+    def hooks(self):
+        # GitHub hides them from all but administrators.
+        _found(self.repository.roles.get(self.grant.login) == "admin")
+        return self.repository.hooks
 
     def thread(self):
         number = self.arguments["issue_number"]
@@ -90,6 +99,71 @@ def create_token(call):
     grant = Grant(f"{app.slug}[bot]", repositories, permissions, time.time() + app.token_seconds)
     call.github.grants[token] = grant
     return {"token": token, "expires_at": timestamp(grant.expires), "permissions": permissions}
+
+
+@operation("apps/get-authenticated")
+def get_app(call):
+    app = call.github.app
+    return {"id": app.id, "slug": app.slug, "permissions": app.permissions, "events": app.events}
+
+
+@operation("apps/create-from-manifest", status=201)
+def convert_manifest(call):
+    manifest, app = _found(call.github.manifests.pop(call.arguments["code"], None)), call.github.app
+    app.permissions = {"metadata": "read", **manifest.get("default_permissions", {})}
+    app.events = manifest.get("default_events", [])
+    url = manifest.get("hook_attributes", {}).get("url")
+    app.hook = {"url": url, "content_type": "json", "insecure_ssl": "0", "secret": secrets.token_hex(20)}
+    secret_fields = {"pem": app.private_key, "webhook_secret": app.hook["secret"], "client_secret": "unused"}
+    return {**get_app(call), **secret_fields, "html_url": f"{call.github.url}/github-apps/{app.slug}"}
+
+
+@operation("apps/get-webhook-config-for-app")
+def get_app_hook(call):
+    return _masked(call.github.app.hook)
+
+
+@operation("apps/update-webhook-config-for-app")
+def update_app_hook(call):
+    call.github.app.hook.update(call.body)
+    return get_app_hook(call)
+
+
+@operation("repos/list-webhooks", "repository_hooks:read")
+def list_hooks(call):
+    return [_shown(hook) for hook in call.hooks().values()]
+
+
+@operation("repos/create-webhook", "repository_hooks:write", 201)
+def create_hook(call):
+    for hook in call.hooks().values():
+        same_url = hook["config"].get("url") == call.body["config"].get("url")
+        if same_url and set(hook["events"]) & set(call.body.get("events", ["push"])):
+            raise Refusal(422, "Validation Failed", "Hook already exists on this repository")
+    return _shown(call.repository.add_hook(call.body))
+
+
+@operation("repos/update-webhook", "repository_hooks:write")
+def update_hook(call):
+    hook, change = _found(call.hooks().get(call.arguments["hook_id"])), dict(call.body)
+    added, removed = change.pop("add_events", []), change.pop("remove_events", [])
+    # A new config replaces the old one whole, secret and all.
+    hook.update(change)
+    hook["events"] = [event for event in dict.fromkeys(hook["events"] + added) if event not in removed]
+    return _shown(hook)
+
+
+@operation("repos/delete-webhook", "repository_hooks:write", 204)
+def delete_hook(call):
+    _found(call.hooks().pop(call.arguments["hook_id"], None))
+
+
+def _shown(hook):
+    return {**hook, "config": _masked(hook["config"])}
+
+
+def _masked(config):
+    return {name: "********" if name == "secret" else value for name, value in config.items()}
 
 
 @operation("users/get-authenticated")
@@ -151,10 +225,35 @@ def create_comment(call):
 @operation("issues/update-comment", "pull_requests:write")
 def update_comment(call):
     _limit(call.body, body=65_536)
-    comments = {c["id"]: c for thread in call.repository.comments.values() for c in thread}
-    comment = _found(comments.get(call.arguments["comment_id"]))
+    comment = call.comment()
     comment.update(body=call.body["body"], updated_at=timestamp())
     return comment
+
+
+@operation("issues/list-comments-for-repo", "issues:read")
+def list_repository_comments(call):
+    since = call.arguments.get("since", "")
+    return [comment for comment in call.repository.all_comments().values() if comment["updated_at"] > since]
+
+
+@operation("reactions/create-for-issue-comment", "issues:write", 201)
+def create_reaction(call):
+    reactions = call.repository.reactions.setdefault(call.comment()["id"], [])
+    if (call.grant.login, call.body["content"]) in reactions:
+        call.status = 200
+    else:
+        reactions.append((call.grant.login, call.body["content"]))
+    return {"user": account(call.grant.login), "content": call.body["content"]}
+
+
+@operation("git/list-matching-refs", "contents:read")
+def list_matching_refs(call):
+    lines = call.repository.bare.git("for-each-ref", "--format=%(refname) %(objectname)").splitlines()
+    return [
+        {"ref": ref, "object": {"type": "commit", "sha": sha}}
+        for ref, sha in map(str.split, lines)
+        if ref.startswith(f"refs/{call.arguments['ref']}")
+    ]
 
 
 @operation("repos/create-commit-status", "statuses:write", 201)

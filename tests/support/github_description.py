@@ -24,14 +24,25 @@ SOURCES = {
     "webhooks": (WEBHOOKS, "api.github.com"),
 }
 OPERATIONS = [
+    "apps/create-from-manifest",
     "apps/create-installation-access-token",
+    "apps/get-authenticated",
     "apps/get-repo-installation",
+    "apps/get-webhook-config-for-app",
+    "apps/update-webhook-config-for-app",
+    "git/list-matching-refs",
+    "issue-comment/created",
+    "issue-comment/edited",
     "issues/create",
     "issues/create-comment",
     "issues/list-comments",
+    "issues/list-comments-for-repo",
     "issues/list-for-repo",
     "issues/update",
     "issues/update-comment",
+    "merge-group/checks-requested",
+    "pull-request-review/dismissed",
+    "pull-request-review/submitted",
     "pull-request/closed",
     "pull-request/opened",
     "pull-request/synchronize",
@@ -39,9 +50,14 @@ OPERATIONS = [
     "pulls/list",
     "pulls/list-reviews",
     "push",
+    "reactions/create-for-issue-comment",
     "repos/create-commit-status",
+    "repos/create-webhook",
+    "repos/delete-webhook",
     "repos/get",
     "repos/get-collaborator-permission-level",
+    "repos/list-webhooks",
+    "repos/update-webhook",
     "users/get-authenticated",
 ]
 _PLACEHOLDERS = {"integer": 0, "number": 0, "boolean": False, "array": [], "string": ""}
@@ -63,8 +79,11 @@ class Description:
         return node
 
     def route(self, method, path):
-        for name, operation in self.operations.items():
-            pattern = re.sub(r"\{(\w+)\}", r"(?P<\1>[^/]+)", operation["path"])
+        # A fixed name, as in /issues/comments, wins over a parameter.
+        for name, operation in sorted(self.operations.items(), key=lambda item: item[1]["path"].count("{")):
+            pattern = re.sub(
+                r"\{(\w+)\}", r"(?P<\1>[^/]+)", operation["path"].replace("{ref}", "(?P<ref>.+)")
+            )
             if operation["method"] == method.lower() and (match := re.fullmatch(pattern, path)):
                 return name, match.groupdict()
         raise Violation(f"{method} {path} is not among the operations in use")
@@ -88,6 +107,8 @@ class Description:
 
     def reply(self, name, status, fields):
         responses = self.operations[name]["responses"]
+        if status == 204 and "204" in responses:
+            return None
         if str(status) in responses:
             return self.complete(self.body_schema(responses[str(status)]), fields)
         if status < 400:

@@ -24,6 +24,8 @@ from tests.support.github_api import OPERATIONS, Call, Grant, Refusal
 from tests.support.github_description import Violation, description
 from tests.support.github_state import GitHubRepository
 
+_SECONDARY_LIMIT = "You have exceeded a secondary rate limit."
+
 
 @functools.cache
 def app_key():
@@ -42,6 +44,9 @@ class App:
     installation: int = 42
     token_seconds: int = 3600
     repositories: list = field(default_factory=list)
+    events: list = field(default_factory=list)
+    hook: dict = field(default_factory=dict)
+    private_key: str = field(default_factory=lambda: pem(app_key()), repr=False)
     permissions: dict = field(
         default_factory=lambda: {
             "contents": "read",
@@ -57,14 +62,15 @@ class FakeGitHub:
     def __init__(self, folder):
         self.url = self.dotcom_api_url = None
         self.app = App()
-        self.users = {"owner", "writer", "reader", "runner"}
+        self.users = {"owner", "writer", "writer2", "writer3", "reader", "runner"}
         self.max_page_size = 100
-        self.repositories, self.grants = {}, {}
+        self.repositories, self.grants, self.manifests = {}, {}, {}
         # The name of each REST operation called, and "git" for each request of git's.
         self.calls = []
         self.violations = []
         self._folder = folder
         self._failures = []
+        self._trouble = None
         self._lock = threading.Lock()
 
     def add_repository(self, owner, name, parent=None):
@@ -77,13 +83,33 @@ class FakeGitHub:
         self.grants[token] = Grant(login)
         return token
 
+    def register_manifest(self, manifest):
+        """What a person does in the browser. Returns the code that GitHub's redirect would carry."""
+        code = secrets.token_hex(20)
+        self.manifests[code] = manifest
+        return code
+
+    def go_down(self):
+        self._trouble = Refusal(503, "Service Unavailable")
+
+    def throttle(self, seconds=60, kind="secondary"):
+        """Limits every call until `recover`."""
+        if kind == "secondary":
+            self._trouble = Refusal(403, _SECONDARY_LIMIT, headers={"Retry-After": seconds})
+        else:
+            headers = {"X-RateLimit-Remaining": 0, "X-RateLimit-Reset": int(time.time() + seconds)}
+            self._trouble = Refusal(403, "API rate limit exceeded", headers=headers)
+
+    def recover(self):
+        self._trouble = None
+        self._failures.clear()
+
     def fail(self, status, message="Server Error", *, headers=None, times=1, only=None, after_acting=False):
         """Refuses the next calls, or the next of the operation named in `only`."""
         self._failures += [(only, after_acting, Refusal(status, message, headers=headers))] * times
 
     def limit_rate(self, retry_after=60, **which):
-        message = "You have exceeded a secondary rate limit."
-        self.fail(403, message, headers={"Retry-After": retry_after}, **which)
+        self.fail(403, _SECONDARY_LIMIT, headers={"Retry-After": retry_after}, **which)
 
     def answer(self, edition, request):
         try:
@@ -122,28 +148,35 @@ class FakeGitHub:
         try:
             status, fields = self._act(name, request, arguments, body)
             headers = {}
-            if isinstance(fields, list):
+            if isinstance(fields, list) and name != "git/list-matching-refs":
                 fields, headers = self._page(fields, root + path, request.query)
         except Refusal as refusal:
             status, fields, headers = refusal.status, refusal.fields, refusal.headers
-        content = json.dumps(described.reply(name, status, fields)).encode()
+        reply = described.reply(name, status, fields)
+        content = b"" if status == 204 else json.dumps(reply).encode()
         return status, {"Content-Type": "application/json; charset=utf-8", **headers}, content
 
     def _act(self, name, request, arguments, body):
         self._inject(name, after_acting=False)
         function, needs, status = OPERATIONS[name]
         token = request.headers.get("Authorization", "").removeprefix("Bearer ")
-        grant = self._check_jwt(token) if name.startswith("apps/") else self._grant(token)
-        repository = None
+        grant = repository = None
+        if not name.startswith("apps/"):
+            grant = self._grant(token)
+        elif name != "apps/create-from-manifest":
+            self._check_jwt(token)
         if "repo" in arguments:
             repository = self._visible(f"{arguments['owner']}/{arguments['repo']}", grant)
         if needs:
             grant.require(needs)
-        fields = function(Call(self, grant, repository, arguments, body))
+        call = Call(self, grant, repository, arguments, body, status)
+        fields = function(call)
         self._inject(name, after_acting=True)
-        return status, fields
+        return call.status, fields
 
     def _inject(self, name, after_acting):
+        if self._trouble and not after_acting:
+            raise self._trouble
         for index, (only, when, refusal) in enumerate(self._failures):
             if only in (None, name) and when == after_acting:
                 del self._failures[index]

@@ -48,6 +48,9 @@ class GitHubRepository:
         self.url = f"{web_url}/{self.full_name}"
         self.roles = {owner: "admin"}
         self.pulls, self.issues, self.comments, self.statuses = {}, {}, {}, []
+        # Reactions are pairs of login and content, by comment id.
+        self.reactions, self.hooks, self.queue = {}, {}, {}
+        self.parent = parent
         # The name in GitHub's description and the fields of each webhook, oldest first.
         self.events = []
         self._numbers = itertools.count(1)
@@ -70,7 +73,8 @@ class GitHubRepository:
         before = self.tip(branch)
         sha = self._work.push(branch, files, "Change")
         self._pushed(branch, before, sha)
-        self.follow(self, branch)
+        for repository in filter(None, (self, self.parent)):
+            repository.follow(self, branch)
         return sha
 
     def delete_branch(self, branch):
@@ -100,6 +104,48 @@ class GitHubRepository:
         pull = self.pulls[number]
         review = {"id": next(_ids), "user": account(login), "state": state, "commit_id": pull.head_sha}
         pull.reviews.append(review if state == "PENDING" else {**review, "submitted_at": timestamp()})
+        if state != "PENDING":
+            self._reviewed(pull, "submitted", pull.reviews[-1], login)
+
+    def dismiss_review(self, number, login):
+        pull = self.pulls[number]
+        review = [review for review in pull.reviews if review["user"]["login"] == login][-1]
+        review["state"] = "DISMISSED"
+        self._reviewed(pull, "dismissed", review, self.owner)
+
+    def enqueue(self, number):
+        """Makes the queue's branch, on top of any entry ahead of it, and returns its name."""
+        pull, git = self.pulls[number], self._work.git
+        ahead = [
+            branch
+            for branch in self.queue.values()
+            if branch.rpartition("/")[0].partition("/")[2] == pull.base
+        ]
+        start = self.tip(ahead[-1] if ahead else pull.base)
+        branch = self.queue[number] = f"gh-readonly-queue/{pull.base}/pr-{number}-{start}"
+        git("fetch", "origin", "+refs/heads/*:refs/remotes/origin/*", f"refs/pull/{number}/head")
+        git("checkout", "--detach", start)
+        git("merge", "--no-ff", "-m", f"Merge pull request #{number}", pull.head_sha)
+        git("push", "origin", f"HEAD:refs/heads/{branch}")
+        self._pushed(branch, "0" * 40, self.tip(branch))
+        group = {
+            "head_ref": f"refs/heads/{branch}",
+            "head_sha": self.tip(branch),
+            "base_ref": f"refs/heads/{pull.base}",
+            "base_sha": start,
+        }
+        self._announce(
+            "merge-group/checks-requested", pull.author, action="checks_requested", merge_group=group
+        )
+        return branch
+
+    def dequeue(self, number, *, merge):
+        pull, branch = self.pulls[number], self.queue.pop(number)
+        if merge:
+            before = self.tip(pull.base)
+            self.bare.git("push", ".", f"{branch}:{pull.base}")
+            self._merged(pull, before)
+        self.delete_branch(branch)
 
     def merge(self, number, style):
         pull, git = self.pulls[number], self._work.git
@@ -115,23 +161,36 @@ class GitHubRepository:
         else:
             git("merge", "--no-ff", "-m", f"Merge pull request #{number}", pull.head_sha)
         git("push", "origin", f"HEAD:refs/heads/{pull.base}")
-        pull.merge_sha, pull.merged_at = git("rev-parse", "HEAD"), timestamp()
-        self._pushed(pull.base, before, pull.merge_sha)
-        self.close_pull(number)
+        self._merged(pull, before)
 
     def add_comment(self, number, login, body):
-        identifier = next(_ids)
+        identifier, now, pull = next(_ids), timestamp(), self.pulls.get(number)
         comment = {
             "id": identifier,
             "user": account(login),
             "body": body,
-            "html_url": f"{self.url}/issues/{number}#issuecomment-{identifier}",
-            "updated_at": timestamp(),
+            "html_url": f"{self.url}/{'pull' if pull else 'issues'}/{number}#issuecomment-{identifier}",
+            "created_at": now,
+            "updated_at": now,
         }
         self.comments.setdefault(number, []).append(comment)
-        if number in self.pulls:
-            self.pulls[number].updated_at = timestamp()
+        if pull:
+            pull.updated_at = now
+        issue = {
+            "number": number,
+            **({"pull_request": {"html_url": f"{self.url}/pull/{number}"}} if pull else {}),
+        }
+        issue["user"] = account(pull.author) if pull else self.issues[number]["user"]
+        self._announce("issue-comment/created", login, action="created", issue=issue, comment=dict(comment))
         return comment
+
+    def all_comments(self):
+        return dict(sorted((c["id"], c) for thread in self.comments.values() for c in thread))
+
+    def add_hook(self, fields):
+        hook = {"id": next(_ids), "type": "Repository", "name": "web", "active": True, "events": ["push"]}
+        self.hooks[hook["id"]] = hook | fields
+        return self.hooks[hook["id"]]
 
     def add_issue(self, login, title, body):
         number = next(self._numbers)
@@ -190,14 +249,28 @@ class GitHubRepository:
         refspec = f"+refs/heads/{pull.head}:refs/pull/{pull.number}/head"
         self.bare.git("fetch", str(pull.source.bare.folder), refspec)
 
+    def _announce(self, name, sender, **fields):
+        self.events.append((name, {**fields, "sender": account(sender)}))
+
+    def _merged(self, pull, before):
+        pull.merge_sha, pull.merged_at = self.tip(pull.base), timestamp()
+        self._pushed(pull.base, before, pull.merge_sha)
+        self.close_pull(pull.number)
+
+    def _reviewed(self, pull, action, review, sender):
+        # Webhooks write the state in lower case.
+        fields = {
+            "review": {**review, "state": review["state"].lower()},
+            "pull_request": {"number": pull.number},
+        }
+        self._announce(f"pull-request-review/{action}", sender, action=action, **fields)
+
     def _changed(self, pull, action, **more):
         pull.updated_at = timestamp()
         fields = {**self.pull_fields(pull), "merged": pull.merged_at is not None}
         payload = {"action": action, "number": pull.number, "pull_request": fields, **more}
-        self.events.append((f"pull-request/{action}", payload))
+        self._announce(f"pull-request/{action}", pull.author if action == "opened" else self.owner, **payload)
 
     def _pushed(self, branch, before, after):
         flags = {"created": set(before) == {"0"}, "deleted": set(after) == {"0"}}
-        self.events.append(
-            ("push", {"ref": f"refs/heads/{branch}", "before": before, "after": after, **flags})
-        )
+        self._announce("push", self.owner, ref=f"refs/heads/{branch}", before=before, after=after, **flags)

@@ -1,11 +1,12 @@
 """What every Forge must do: on real Gitea, on GitHub.com with a token, and as an App on Enterprise Server."""
 
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from functions.forges import webhooks
-from functions.forges.base import ForgeError, Hint, NotFound
+from functions.forges.base import ForgeError, Hint, NotFound, Thread
 from functions.forges.connect import connect
 from functions.forges.git import open_repository
 from functions.forges.gitea import Gitea
@@ -33,10 +34,12 @@ def open_pull(host, branch, **options):
     return host.open_pull(branch, **options)
 
 
-def hint_of(host, delivery):
+def hint_of(host, delivery, sender=None):
     assert webhooks.signature_is_valid(host.kind, host.webhook_secret, delivery.headers, delivery.body)
     assert webhooks.delivery_id(host.kind, delivery.headers)
-    return webhooks.parse_hint(host.kind, delivery.headers, delivery.body)
+    hint = webhooks.parse_hint(host.kind, delivery.headers, delivery.body)
+    assert hint is None or hint.sender == sender or (hint.sender and not sender)
+    return hint and replace(hint, sender="")
 
 
 def test_a_pull_request_from_opening_to_closing(host):
@@ -178,6 +181,67 @@ def test_issues(host):
     assert forge.own_open_issue(MARKER) is None
     issue = host.issues()[1]
     assert (issue.title, issue.body, issue.state) == ("Drift", f"{MARKER}\nTwo changes", "closed")
+
+
+def test_a_forks_head_is_followed_fetched_and_merged(host):
+    forge = host.connect()
+    number = host.open_fork_pull("theirs", {"fork.tf": "one"})
+    head, base = host.push_fork("theirs", {"fork.tf": "two"}), host.push("main", {"ours.tf": ""})
+    assert forge.pull_request(number).head_sha == head
+    assert hint_of(host, host.pull_webhook(number, "synchronize")) == Hint(host.repository, number)
+    with open_repository(forge.git_remote()) as git:
+        assert (git.fetch_branch("main"), git.fetch_pull_request(number)) == (base, head)
+        merged = git.merged_tree(base, head)
+        assert (merged.read("fork.tf"), merged.read("ours.tf")) == (b"two", b"")
+    forge.set_status(head, "mergeform/plan", "pending", "Waits for a writer")
+    assert host.statuses(head)["mergeform/plan"].state == "pending"
+
+    host.approve(number, "writer2")
+    hint = hint_of(host, host.review_webhook(number, "writer2"), "writer2")
+    assert hint == Hint(host.repository, reviewed=number)
+    assert forge.can_write("writer2")
+
+
+def test_conversations_on_pull_requests_and_on_our_issues(host):
+    forge = host.connect()
+    pull = Thread("pull", open_pull(host, "change"))
+    issue = Thread("issue", forge.create_issue("Drift", MARKER).number)
+    forge.create_comment(pull.number, f"{MARKER} Say /mergeform apply")
+    host.approve(pull.number)
+    said = [
+        (pull, "reader", "Thanks"),
+        (issue, "writer", "/mergeform apply"),
+        (pull, "writer", "/mergeform plan"),
+        (pull, "owner", "Typo"),
+    ]
+    ids = [host.say(*saying) for saying in said]
+    assert hint_of(host, host.remark_webhook(ids[0])) is None
+    for index, thread in ((1, issue), (2, pull)):
+        hint = hint_of(host, host.remark_webhook(ids[index]), "writer")
+        assert hint == Hint(host.repository, thread=thread)
+    host.close_pull(pull.number)
+
+    remarks = forge.remarks_since(LONG_AGO)
+    assert [(r.thread, r.author, r.body) for r in remarks] == said
+    assert [(r.id, r.edited) for r in remarks] == [(it, False) for it in sorted(ids)]
+    assert (forge.remarks(issue), forge.remarks(pull)) == ([remarks[1]], [remarks[0], *remarks[2:]])
+    assert forge.remarks_since(remarks[-1].created_at)[-1] == remarks[-1]
+    assert forge.remarks_since(remarks[-1].created_at + timedelta(days=2)) == []
+
+    for remark in (remarks[1], remarks[1], remarks[2]):
+        forge.acknowledge(remark)
+    assert [host.reactions(it) for it in ids] == [[], ["eyes"], ["eyes"], []]
+    host.edit_remark(ids[3], "/mergeform apply")
+    assert [r.edited for r in forge.remarks(pull)] == [False, False, True]
+
+    for text in ("Done\n", "More", "Done\n"):
+        forge.reply(issue, text)
+    host.say(issue, "writer", "Again")
+    forge.reply(issue, "Done\n")
+    bodies = [comment.body.strip() for comment in host.thread_comments(issue)]
+    assert bodies == ["/mergeform apply", "Done", "More", "Again", "Done"]
+    assert [remark.body for remark in forge.remarks(issue)] == ["/mergeform apply", "Again"]
+    assert forge.merge_groups() == []
 
 
 def test_a_wrong_token_is_refused_and_not_shown(host):

@@ -4,8 +4,9 @@ from datetime import UTC, datetime
 
 import pytest
 
-from functions.forges.base import ForgeError, ForgeUnavailable
+from functions.forges.base import ForgeError, ForgeUnavailable, Hint
 from functions.forges.git import open_repository
+from functions.forges.webhooks import parse_hint
 from tests.support.forges import hosting
 from tests.support.github_description import Violation, description
 
@@ -92,6 +93,31 @@ def test_a_comment_whose_reply_was_lost_is_found_again(host):
     with pytest.raises(ForgeUnavailable):
         forge.create_comment(number, "marker plan")
     assert [forge.own_comment(number, "marker").body] == [comment.body for comment in host.comments(number)]
+
+
+def test_a_merge_queue(host):
+    def hint(delivery):
+        return parse_hint("github", delivery.headers, delivery.body)
+
+    forge = host.connect()
+    for branch in ("release/1", "a", "b", "gh-readonly-queue-notes"):
+        host.push(branch, {f"{branch}.tf": ""})
+    numbers = [host.open_pull(branch, base="release/1") for branch in "ab"]
+    first, second = map(host.enqueue, numbers)
+    assert forge.merge_groups() == [first, second]
+    assert first.base_branch == "release/1"
+    assert hint(host.merge_group_webhook(second)) == Hint(
+        host.repository, merge_group=second.branch, sender="owner"
+    )
+    assert hint(host.push_webhook(second.branch)) is None
+    with open_repository(forge.git_remote()) as git:
+        assert {"a.tf", "b.tf"} <= set(git.tree(git.fetch_branch(second.branch)).entries)
+    host.dequeue(numbers[0], merge=True)
+    assert (forge.merge_groups(), forge.pull_request(numbers[0]).merge_sha) == ([second], first.head_sha)
+
+    host.approve(numbers[1])
+    host.dismiss_approval(numbers[1])
+    assert hint(host.review_webhook(numbers[1], "owner")).reviewed == numbers[1]
 
 
 def test_the_search_for_merges_stops_at_older_pull_requests(host):
