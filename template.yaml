@@ -48,6 +48,15 @@ Parameters:
     Description: How long saved plans, diffs and logs are kept.
     AllowedValues: [7, 14, 30, 60, 90, 180, 365]
     Default: 90
+  LinkDays:
+    Type: Number
+    Description: How long a link to a plan's web page works. Whoever can read the comment can open it. 0 turns the pages off.
+    MinValue: 0
+    MaxValue: 365
+    Default: 14
+
+Conditions:
+  HasPages: !Not [!Equals [!Ref LinkDays, "0"]]
 
 Globals:
   Function:
@@ -64,6 +73,7 @@ Globals:
         MERGEFORM_FORGE_URL: !Ref ForgeUrl
         MERGEFORM_REPOSITORIES: !Ref Repositories
         MERGEFORM_MODULE_HOSTS: !Ref ModuleHosts
+        MERGEFORM_LINK_DAYS: !Ref LinkDays
         MERGEFORM_BUCKET: !Ref Bucket
         MERGEFORM_RECORD_TABLE: !Ref Records
         MERGEFORM_LOCK_TABLE: !Ref Locks
@@ -120,6 +130,10 @@ Resources:
             Prefix: reviews/
             Status: Enabled
             ExpirationInDays: 400
+            NoncurrentVersionExpiration: {NoncurrentDays: 1}
+          - Id: outputs
+            Prefix: outputs/
+            Status: Enabled
             NoncurrentVersionExpiration: {NoncurrentDays: 1}
           - Id: state-history
             Prefix: state/
@@ -183,6 +197,13 @@ Resources:
     Properties:
       Description: The forge's credential, as JSON with "token", or with "app_id" and "private_key".
       SecretString: "{}"
+
+  # Giving it a new value ends every link at once.
+  LinkSecret:
+    Type: AWS::SecretsManager::Secret
+    Properties:
+      Description: The key that signs links to the web pages.
+      GenerateSecretString: {PasswordLength: 48, ExcludePunctuation: true}
 
   Logs:
     Type: AWS::Logs::LogGroup
@@ -256,6 +277,8 @@ Resources:
       Environment:
         Variables:
           MERGEFORM_FORGE_SECRET: !GetAtt ForgeSecret.Id
+          MERGEFORM_LINK_SECRET: !GetAtt LinkSecret.Id
+          MERGEFORM_PAGES_URL: !If [HasPages, !GetAtt PagesFunctionUrl.FunctionUrl, ""]
 
   PlanFunctionRole:
     Type: AWS::IAM::Role
@@ -273,7 +296,7 @@ Resources:
             Statement:
               - Effect: Allow
                 Action: secretsmanager:GetSecretValue
-                Resource: !GetAtt ForgeSecret.Id
+                Resource: [!GetAtt ForgeSecret.Id, !GetAtt LinkSecret.Id]
               - Effect: Allow
                 Action: states:StartExecution
                 Resource: !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-runs
@@ -287,6 +310,8 @@ Resources:
                   - !Sub ${Bucket.Arn}/results/*
                   - !Sub ${Bucket.Arn}/plans/*
                   - !Sub ${Bucket.Arn}/reviews/*
+                  - !Sub ${Bucket.Arn}/outputs/*
+                  - !Sub ${Bucket.Arn}/applies/*/notice.json
               - Effect: Allow
                 Action: s3:PutObject
                 Resource:
@@ -301,7 +326,7 @@ Resources:
                 Action: dynamodb:PutItem
                 Resource: !GetAtt Records.Arn
                 Condition:
-                  ForAllValues:StringLike: {dynamodb:LeadingKeys: [pull/*, posting/*, lease/*, key/*]}
+                  ForAllValues:StringLike: {dynamodb:LeadingKeys: [pull/*, posting/*, lease/*, key/*, run/*]}
 
   PlannerFunction:
     Type: AWS::Serverless::Function
@@ -351,13 +376,15 @@ Resources:
     Metadata: {BuildMethod: makefile, ProjectRootDirectory: infra, ContextPath: ., WorkingDirectory: .}
     Properties:
       FunctionName: !Sub ${AWS::StackName}-apply
-      Description: Applies a branch's reviewed changes under the state's lock.
+      Description: Applies reviewed changes under the state's lock, and carries out comment commands.
       Handler: functions.handlers.apply.handler
       Role: !GetAtt ApplyFunctionRole.Arn
       LoggingConfig: {LogGroup: !Ref Logs}
       Environment:
         Variables:
           MERGEFORM_FORGE_SECRET: !GetAtt ForgeSecret.Id
+          MERGEFORM_LINK_SECRET: !GetAtt LinkSecret.Id
+          MERGEFORM_PAGES_URL: !If [HasPages, !GetAtt PagesFunctionUrl.FunctionUrl, ""]
           MERGEFORM_PLAN_ROLE: !GetAtt StackPlanRole.Arn
           MERGEFORM_APPLY_ROLE: !GetAtt StackApplyRole.Arn
 
@@ -377,18 +404,25 @@ Resources:
             Statement:
               - Effect: Allow
                 Action: secretsmanager:GetSecretValue
-                Resource: !GetAtt ForgeSecret.Id
+                Resource: [!GetAtt ForgeSecret.Id, !GetAtt LinkSecret.Id]
+              - Effect: Allow
+                Action: states:StartExecution
+                Resource: !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-runs
               - Effect: Allow
                 Action: s3:ListBucket
                 Resource: !GetAtt Bucket.Arn
               - Effect: Allow
                 Action: s3:GetObject
-                Resource: !Sub ${Bucket.Arn}/reviews/*
+                Resource:
+                  - !Sub ${Bucket.Arn}/reviews/*
+                  - !Sub ${Bucket.Arn}/plans/*/summary.json
+                  - !Sub ${Bucket.Arn}/plans/*/finding.json
               - Effect: Allow
                 Action: [s3:GetObject, s3:PutObject]
                 Resource:
                   - !Sub ${Bucket.Arn}/jobs/*
                   - !Sub ${Bucket.Arn}/applies/*
+                  - !Sub ${Bucket.Arn}/outputs/*
               - Effect: Allow
                 Action: [s3:GetObject, s3:PutObject, s3:DeleteObject]
                 Resource: !Sub ${Bucket.Arn}/state/*
@@ -402,7 +436,8 @@ Resources:
                 Action: dynamodb:PutItem
                 Resource: !GetAtt Records.Arn
                 Condition:
-                  ForAllValues:StringLike: {dynamodb:LeadingKeys: [stack/*, outcome/*, lease/*, key/*]}
+                  ForAllValues:StringLike:
+                    dynamodb:LeadingKeys: [stack/*, outcome/*, lease/*, key/*, run/*, orders/*, thread/*, pull/*]
 
   DriftFunction:
     Type: AWS::Serverless::Function
@@ -416,6 +451,8 @@ Resources:
       Environment:
         Variables:
           MERGEFORM_FORGE_SECRET: !GetAtt ForgeSecret.Id
+          MERGEFORM_LINK_SECRET: !GetAtt LinkSecret.Id
+          MERGEFORM_PAGES_URL: !If [HasPages, !GetAtt PagesFunctionUrl.FunctionUrl, ""]
 
   DriftFunctionRole:
     Type: AWS::IAM::Role
@@ -433,7 +470,7 @@ Resources:
             Statement:
               - Effect: Allow
                 Action: secretsmanager:GetSecretValue
-                Resource: !GetAtt ForgeSecret.Id
+                Resource: [!GetAtt ForgeSecret.Id, !GetAtt LinkSecret.Id]
               - Effect: Allow
                 Action: states:StartExecution
                 Resource: !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-runs
@@ -445,6 +482,9 @@ Resources:
                 Resource:
                   - !Sub ${Bucket.Arn}/jobs/*
                   - !Sub ${Bucket.Arn}/results/*
+                  - !Sub ${Bucket.Arn}/outputs/*
+                  - !Sub ${Bucket.Arn}/plans/*/finding.json
+                  - !Sub ${Bucket.Arn}/applies/*/notice.json
               - Effect: Allow
                 Action: s3:PutObject
                 Resource:
@@ -455,12 +495,62 @@ Resources:
                 Action: [dynamodb:GetItem, dynamodb:Query]
                 Resource: !GetAtt Records.Arn
                 Condition:
-                  ForAllValues:StringLike: {dynamodb:LeadingKeys: [stack/*, pull/*, lease/*]}
+                  ForAllValues:StringLike:
+                    dynamodb:LeadingKeys: [stack/*, pull/*, lease/*, drift/*, run/*, outcome/*, thread/*]
               - Effect: Allow
                 Action: dynamodb:PutItem
                 Resource: !GetAtt Records.Arn
                 Condition:
-                  ForAllValues:StringLike: {dynamodb:LeadingKeys: [lease/*]}
+                  ForAllValues:StringLike: {dynamodb:LeadingKeys: [lease/*, drift/*, run/*, outcome/*]}
+
+  PagesFunction:
+    Type: AWS::Serverless::Function
+    Condition: HasPages
+    Metadata: {BuildMethod: makefile, ProjectRootDirectory: infra, ContextPath: ., WorkingDirectory: .}
+    Properties:
+      FunctionName: !Sub ${AWS::StackName}-pages
+      Description: Shows plans and stacks to whoever has a signed link.
+      Handler: functions.handlers.pages.handler
+      Role: !GetAtt PagesFunctionRole.Arn
+      LoggingConfig: {LogGroup: !Ref Logs}
+      Timeout: 30
+      EphemeralStorage: {Size: 512}
+      FunctionUrlConfig: {AuthType: NONE}
+      Environment:
+        Variables:
+          MERGEFORM_LINK_SECRET: !GetAtt LinkSecret.Id
+
+  PagesFunctionRole:
+    Type: AWS::IAM::Role
+    Condition: HasPages
+    Properties:
+      Path: !Sub /mergeform/${AWS::StackName}/
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - {Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}
+      ManagedPolicyArns: [!Ref WriteLogs]
+      Policies:
+        - PolicyName: pages
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: secretsmanager:GetSecretValue
+                Resource: !GetAtt LinkSecret.Id
+              - Effect: Allow
+                Action: s3:ListBucket
+                Resource: !GetAtt Bucket.Arn
+              - Effect: Allow
+                Action: s3:GetObject
+                Resource:
+                  - !Sub ${Bucket.Arn}/plans/*/view.json
+                  - !Sub ${Bucket.Arn}/applies/*/view.json
+              - Effect: Allow
+                Action: dynamodb:Query
+                Resource: !GetAtt Records.Arn
+                Condition:
+                  ForAllValues:StringLike: {dynamodb:LeadingKeys: [stack/*, drift/*, run/*]}
 
   # What the stacks' own code may do. It only ever gets these roles, never a function's.
 
@@ -526,6 +616,9 @@ Resources:
               - !Sub ${Locks.Arn}/*
               - !GetAtt WebhookSecret.Id
               - !GetAtt ForgeSecret.Id
+              - !GetAtt LinkSecret.Id
+              - !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-pages
+              - !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-pages:*
               - !GetAtt Logs.Arn
               - !GetAtt WebhookFunction.Arn
               - !Sub ${WebhookFunction.Arn}:*
@@ -646,3 +739,13 @@ Outputs:
   StackApplyRoleArn:
     Description: The role that applies run as.
     Value: !GetAtt StackApplyRole.Arn
+  PagesUrl:
+    Condition: HasPages
+    Description: Serves the web pages. `mergeform links` makes a link to them.
+    Value: !GetAtt PagesFunctionUrl.FunctionUrl
+  LinkSecretArn:
+    Description: Holds the key that signs links.
+    Value: !GetAtt LinkSecret.Id
+  LogGroupName:
+    Description: Holds every function's log.
+    Value: !Ref Logs

@@ -7,7 +7,9 @@ States:
     Type: Choice
     Choices:
       - {Variable: $.kind, StringEquals: pull_request, Next: UsePlanFunction}
+      - {Variable: $.kind, StringEquals: merge_group, Next: UsePlanFunction}
       - {Variable: $.kind, StringEquals: branch, Next: UseApplyFunction}
+      - {Variable: $.kind, StringEquals: command, Next: UseApplyFunction}
     Default: UseDriftFunction
   UsePlanFunction:
     Type: Pass
