@@ -5,8 +5,8 @@ threads at once, and raise `DiagnosticError` when they fail.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Protocol
 
@@ -14,6 +14,7 @@ from engine.addresses import Mode, ProviderSource
 from engine.diagnostics import Diagnostic, DiagnosticError, error
 from engine.schema import Block, ResourceSchema
 from engine.values.errors import Path
+from engine.values.types import Type
 from engine.values.value import Value
 
 
@@ -47,6 +48,8 @@ class PlannedObject:
     private: bytes = b""
     # Providers on the older SDK bend the rules between configuration, plan and result.
     legacy: bool = False
+    # For `ApplyRequest`. Its data may hold unknowns, so it is never stored.
+    identity: Identity | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +73,7 @@ class ApplyRequest:
     config: Value | None
     private: bytes
     attempt: Attempt
+    identity: Identity | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,6 +114,51 @@ class Opened:
     private: bytes = b""
 
 
+@dataclass(frozen=True, slots=True)
+class Moved:
+    """A stored object that a `moved` block gives another type."""
+
+    provider: ProviderSource
+    type_name: str
+    version: int
+    attributes: Mapping[str, Any]
+    private: bytes = b""
+    identity: Identity | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class FunctionParameter:
+    name: str
+    type: Type
+    # Whether the function takes such arguments.
+    null: bool = False
+    unknown: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Signature:
+    parameters: Sequence[FunctionParameter]
+    variadic: FunctionParameter | None
+    result: Type
+
+    def parameter(self, position: int) -> FunctionParameter:
+        found = self.parameters[position] if position < len(self.parameters) else self.variadic
+        assert found, "the engine counts the arguments"
+        return found
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    """The block on whose behalf calls are made."""
+
+    # Takes the warnings of calls, on any thread.
+    warn: Callable[[Diagnostic], None] = lambda warning: None
+    # Its module's `provider_meta`.
+    meta: Value | None = None
+    # The text of its sensitive and ephemeral values, which reach the provider unmarked.
+    secrets: Collection[str] = field(default=(), repr=False)
+
+
 class Provider(ABC):
     """One instance serves one provider configuration. Schemas and validation need no `configure`."""
 
@@ -117,6 +166,16 @@ class Provider(ABC):
     has_remote_objects = True
     # The release whose arguments and state this provider has, to hold against `required_providers`.
     version: str | None = None
+    # True for a plugin: `plan` may wait on a network, and `apply` never answers `Pending`.
+    calls_block = False
+
+    def serving(self, caller: Caller) -> "Provider":
+        """This same instance, as `caller` uses it."""
+        return self
+
+    def sibling(self) -> "Provider | None":
+        """An instance to configure, where one can be had more cheaply than a new one."""
+        return None
 
     @abstractmethod
     def settings_schema(self) -> Block: ...
@@ -172,11 +231,22 @@ class Provider(ABC):
 
     @abstractmethod
     def plan(self, request: PlanRequest) -> PlannedObject:
-        """Runs on the engine's own thread, so it should not wait on a network."""
+        """Runs on the engine's own thread, so it should not wait on a network, unless `calls_block`."""
+
+    def plan_destroy(self, type_name: str, prior: RemoteObject) -> None:  # noqa: B027
+        """A chance to refuse a delete, or warn of it, while planning. Called only if `calls_block`."""
 
     @abstractmethod
     def apply(self, request: ApplyRequest) -> Applied | Pending:
         """An update or delete that was cut off is sent again, so both must bear repeating."""
+
+    def blocks_for(self, type_name: str, step: str, value: Value) -> float:
+        """The seconds that `apply` may take, if it does all its work in one call and never answers `Pending`.
+
+        `step` is "create", "update" or "delete"; `value` is the planned object, or the one to delete. Such a
+        call is not started close to a deadline, and its object is read before a cut-off one is sent again.
+        """
+        return 0
 
     def recover(self, type_name: str, planned: Value, attempt: Attempt) -> Pending | None:
         """What became of a create that has no recorded result. Only reads, since planning calls it too.
@@ -190,6 +260,13 @@ class Provider(ABC):
     def import_object(self, type_name: str, import_id: str) -> RemoteObject:
         """Enough of the object for `read`, which the engine calls next."""
 
+    def identity_schema(self, type_name: str) -> Block | None:
+        """What an `import` block's `identity` may say; None for a type that is imported only by id."""
+        return None
+
+    def import_by_identity(self, type_name: str, identity: Value) -> RemoteObject:
+        raise error("Unsupported import", f"A {type_name} can be imported only by its id.")
+
     @abstractmethod
     def read_data(self, type_name: str, config: Value) -> Value: ...
 
@@ -199,15 +276,27 @@ class Provider(ABC):
         """An object that a `moved` block turns from `source_type` into `type_name`."""
         raise error("Unsupported move", f"A {source_type} cannot become a {type_name}.")
 
+    def move_object(self, type_name: str, moved: Moved) -> RemoteObject:
+        """`move`, for a provider that needs more than the attributes."""
+        return self.move(type_name, moved.type_name, moved.version, moved.attributes)
+
     def open_ephemeral(self, type_name: str, config: Value) -> Opened:
+        """The provider renews it, if it must, until it is closed."""
         raise error("Unsupported ephemeral resource", f"The provider has no ephemeral {type_name}.")
 
     def close_ephemeral(self, type_name: str, private: bytes) -> None:  # noqa: B027
         """Most ephemeral resources hold nothing open."""
 
+    def signature(self, name: str) -> Signature | None:
+        """With one, the engine counts and converts a function's arguments. Without, they come as written."""
+        return None
+
     def call_function(self, name: str, arguments: Sequence[Value]) -> Value:
-        """Needs no `configure`. The arguments are as written: not converted, and perhaps null or unknown."""
+        """Needs no `configure`. An error's path may hold the position of the argument at fault."""
         raise error("Unknown provider function", f'The provider has no function named "{name}".')
+
+    def stop(self) -> None:  # noqa: B027
+        """The user has interrupted: calls in flight should return soon. Called only if `calls_block`."""
 
     def close(self) -> None:  # noqa: B027
         """Releases connections and processes."""

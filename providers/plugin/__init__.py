@@ -1,0 +1,1 @@
+"""Terraform provider binaries, run as child processes behind the provider port."""

@@ -1,0 +1,54 @@
+"""The secrets that one plugin process has seen, so that nothing it says repeats them."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from urllib.parse import quote
+
+from engine.plan.objects import marked, without_write_only
+from engine.schema import Block, ResourceSchema
+from engine.values.errors import Path
+from engine.values.paths import children
+from engine.values.value import Value
+
+# Older providers do not flag their credentials as sensitive, and the environment has no flags.
+SECRET_NAME = re.compile(r"token|secret|passw|passphrase|credential|headers?$|(^|_)(key|auth|pem|pat)$", re.I)
+_USER_INFO = re.compile(r"(?<=://)[^/@\s]+(?=@)")
+_SHORTEST = 4
+_HIDDEN = "(sensitive value)"
+
+
+def leaves(value: Value, path: Path = (), hidden: bool = False) -> Iterator[tuple[Path, str, bool]]:
+    """Each known string and number, with its path, and whether it or anything around it is marked."""
+    hidden = hidden or bool(value.marks)
+    if type(value.raw) in (str, int):
+        yield path, str(value.raw), hidden
+    for step, child in children(value):
+        yield from leaves(child, (*path, step), hidden)
+
+
+def without_user_info(text: str) -> str:
+    return _USER_INFO.sub(_HIDDEN, text)
+
+
+class Secrets:
+    def __init__(self, environ: Mapping[str, str]) -> None:
+        self._seen = {value for name, value in environ.items() if SECRET_NAME.search(name)}
+
+    def add(self, secrets: Iterable[str]) -> None:
+        self._seen.update(list(secrets))
+
+    def add_flagged(self, block: Block, value: Value) -> None:
+        """Whatever the schema calls sensitive or write-only."""
+        if block.hides_anything:
+            kept = marked(ResourceSchema(block), without_write_only(block, value), ())
+            public = {text for _, text, hidden in leaves(kept) if not hidden}
+            self.add(text for _, text, _ in leaves(value) if text not in public)
+
+    def hide(self, text: str) -> str:
+        forms = set()
+        for secret in self._seen.copy():
+            forms |= {secret, json.dumps(secret)[1:-1], quote(secret, safe=""), *secret.splitlines()}
+        for form in sorted((it for it in forms if len(it.strip()) >= _SHORTEST), key=len, reverse=True):
+            text = text.replace(form, _HIDDEN)
+        return without_user_info(text)
