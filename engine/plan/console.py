@@ -6,6 +6,7 @@ from engine.addresses import InstanceAddress
 from engine.config.inputs import root_value
 from engine.config.tree import Config
 from engine.eval.functions.table import FunctionContext
+from engine.plan.choosing import choosing
 from engine.plan.context import Context
 from engine.plan.evaluation import Evaluation
 from engine.plan.namespace import Scope
@@ -36,6 +37,7 @@ class _Stored(Evaluation):
         self.expand_resource(node)
 
 
+@choosing
 def console_scope(config: Config, store: StateStore, context: Context) -> Scope:
     supplied = {item.name: item for item in config.inputs}
     variables = {
@@ -45,6 +47,7 @@ def console_scope(config: Config, store: StateStore, context: Context) -> Scope:
     functions = FunctionContext(config.files, datetime.now(UTC), applying=True)
     walk = _Stored(config, context, ProviderPool(context.providers), functions, variables)
     walk.state = read_state(store)
+    walk.pool.check_stored(walk.state)
     Scheduler(walk.graph.needs, walk.visit, context, walk.found).run()
     walk.found.raise_errors()
     return Scope(walk.root)

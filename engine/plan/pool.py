@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 from engine.addresses import Mode, ProviderAddress, ProviderSource, ResourceName
 from engine.diagnostics import DiagnosticError, Range, did_you_mean, error
 from engine.eval.functions.base import FunctionError
+from engine.ports.chooser import Chooser
 from engine.ports.provider import Provider, Providers
 from engine.schema import ResourceSchema
+from engine.state.model import State
 from engine.values.value import ANYTHING, Value
 
 _KINDS = {Mode.MANAGED: "resource type", Mode.DATA: "data source", Mode.EPHEMERAL: "ephemeral resource"}
@@ -51,9 +53,22 @@ class ProviderPool:
         schema = provider.schema(name.mode, name.type)
         if schema is None:
             hint = did_you_mean(name.type, provider.type_names(name.mode))
-            detail = f'The provider {source} in mergeform has no {_KINDS[name.mode]} "{name.type}".{hint}'
+            detail = f'The provider {source} has no {_KINDS[name.mode]} "{name.type}".{hint}'
+            self.lacks(source, name)
             raise error(f"Invalid {_KINDS[name.mode]}", detail, where)
         return schema
+
+    def lacks(self, source: ProviderSource, name: ResourceName) -> bool:
+        """True if a plugin may yet take over."""
+        what = f"the {_KINDS[name.mode]} {name.type}"
+        return isinstance(self._providers, Chooser) and self._providers.lacks(source, what)
+
+    def check_stored(self, state: State) -> None:
+        """The whole state decides the choice of provider, whatever is targeted, and before anything is read."""
+        kinds = {(it.provider.source, at.instance.resource._replace(name="")) for at, it in state.objects()}
+        for source, name in sorted(kinds, key=str):
+            if name.mode is Mode.MANAGED and not self.find_schema(source, name) and self.lacks(source, name):
+                self.schema(source, name)
 
     def at(self, address: ProviderAddress, where: Range | None = None) -> Provider:
         if address not in self.configured:

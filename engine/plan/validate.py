@@ -9,11 +9,12 @@ from engine.config.module import Condition, ProvisionerBlock, Removed, Repetitio
 from engine.config.refactoring import imported_resource
 from engine.config.tree import Config
 from engine.config.versions import Constraints, Version
-from engine.diagnostics import Diagnostic, DiagnosticError, Range, error, warning
+from engine.diagnostics import Diagnostic, DiagnosticError, Diagnostics, Range, error, warning
 from engine.eval.decode import decode
 from engine.eval.functions.table import FunctionContext
 from engine.plan import provisioning
 from engine.plan.blame import Blame
+from engine.plan.choosing import choose
 from engine.plan.conditions import check_syntax
 from engine.plan.context import Context
 from engine.plan.evaluation import Evaluation
@@ -34,8 +35,17 @@ from engine.values.value import ANYTHING, EPHEMERAL, Value, unknown
 
 
 def validate(config: Config, context: Context) -> list[Diagnostic]:
-    with closing(ProviderPool(context.providers)) as pool:
-        return validate_with(config, context, pool, planning=False)
+    def attempt() -> list[Diagnostic]:
+        found = Diagnostics()
+        with closing(ProviderPool(context.providers)) as pool:
+            found.add(*validate_with(config, context, pool, planning=False))
+        found.raise_errors()
+        return list(found)
+
+    try:
+        return choose(config, context, attempt)
+    except DiagnosticError as failure:
+        return list(failure.diagnostics)
 
 
 def validate_with(config: Config, context: Context, pool: ProviderPool, planning: bool) -> list[Diagnostic]:

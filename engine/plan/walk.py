@@ -61,6 +61,7 @@ class Walk(Evaluation):
         moves = self._moves = Moves(config)
         notes = Diagnostics()
         self.moved_from = moves.apply(self.state, notes)
+        pool.check_stored(self.state)
         open_intents = ledger.run.open.values() if ledger.run else ()
         self._intents = [
             replace(it, address=it.address._replace(instance=moves.follow(it.address.instance)))

@@ -1,0 +1,23 @@
+"""The providers that a configuration needs, declared or implied, across all of its modules."""
+
+from engine.addresses import ProviderSource
+from engine.config.refactoring import imported_resource, importing_provider
+from engine.config.tree import Config
+
+
+def provider_requirements(*configs: Config) -> dict[ProviderSource, list[str]]:
+    """Each with the version constraints that are written for it."""
+    found: dict[ProviderSource, list[str]] = {}
+    for config in configs:
+        for module in config.modules.values():
+            written = [
+                *((name, it.version) for name, it in module.requirements.items()),
+                *((it.provider.name, it.version) for it in module.providers.values()),
+                *((it.provider.provider.name, None) for it in module.resources.values()),
+            ]
+            for name, version in written:
+                found.setdefault(module.provider_source(name), []).extend([version.text] if version else [])
+        for block in config.root.imports:
+            if config.resource(imported_resource(block)) is None:
+                found.setdefault(config.root.provider_source(importing_provider(block).provider.name), [])
+    return dict(sorted(found.items(), key=lambda item: str(item[0])))
