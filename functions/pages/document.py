@@ -3,14 +3,13 @@
 from datetime import datetime
 from typing import Literal
 
-from functions.reports.model import Problem
 from functions.stores.base import Model, Versioned
 
 VIEW_FILE = "view.json"
 MAX_BLOCKS = 100
 
 Kind = Literal[
-    "destroy", "replace", "forget", "change", "add", "import", "move", "read", "output", "drift"
+    "destroy", "replace", "forget", "change", "add", "import", "move", "read", "output", "drift", "warning"
 ]  # fmt: skip
 
 
@@ -44,7 +43,6 @@ class PlanView(Versioned):
     created_at: datetime
     # The gravest first.
     entries: tuple[Entry, ...]
-    warnings: tuple[Problem, ...] = ()
     # For the picture: at most MAX_BLOCKS, the gravest first.
     blocks: tuple[Block, ...] = ()
     blocks_left_out: int = 0

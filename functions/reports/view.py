@@ -1,5 +1,6 @@
 """From a plan to the document behind its web pages. Secrets are masked here, by the engine's renderer."""
 
+import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import get_args
@@ -40,8 +41,7 @@ def plan_view(plan: Plan, stack: str, path: str, commit: str, pulls: Sequence[in
         commit=commit,
         pulls=tuple(pulls),
         created_at=plan.created_at,
-        entries=tuple(_entries(plan, changes)),
-        warnings=problems_from(plan.warnings, path),
+        entries=tuple(_entries(plan, changes, path)),
         blocks=tuple(
             Block(
                 module=format_module_path(it.module), resource=str(it.resource), counts=counts[it], needs=own
@@ -61,7 +61,7 @@ def _kinds(change: Change) -> tuple[Kind, ...]:
     return tuple(kinds)
 
 
-def _entries(plan: Plan, changes: Sequence[Change]) -> Iterator[Entry]:
+def _entries(plan: Plan, changes: Sequence[Change], path: str) -> Iterator[Entry]:
     def entry(change: Change, kinds: tuple[Kind, ...], diff: str) -> Entry:
         address, block = printable(str(change.object)), str(change.address.config)
         return Entry(address=address, kinds=kinds, block=block, diff=diff)
@@ -76,6 +76,9 @@ def _entries(plan: Plan, changes: Sequence[Change]) -> Iterator[Entry]:
     for change in plan.drift:
         if change.object in affected:
             yield entry(change, ("drift",), as_diff(render_drifted(change, plan.schema_of(change))))
+    for problem in problems_from(plan.warnings, path):
+        summary = problem.summary.removeprefix("Warning: ")
+        yield Entry(address=summary, kinds=("warning",), diff=textwrap.indent(problem.text, "  "))
 
 
 def _declarations(plan: Plan, changes: Sequence[Change]) -> dict[_Node, set[_Node]]:

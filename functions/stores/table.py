@@ -2,6 +2,7 @@
 
 import time
 import uuid
+from collections.abc import Iterator
 from typing import Any, TypeVar
 
 from functions.stores.base import Conflict, Record
@@ -23,22 +24,29 @@ class Table:
         return _record(kind, reply["Item"]) if "Item" in reply else None
 
     def find(self, kind: type[R], repository: str, prefix: str = "") -> list[R]:
+        return list(self._query(kind, repository, "begins_with(#name, :name)", prefix, ConsistentRead=True))
+
+    def newest(self, kind: type[R], repository: str, before: str = "") -> Iterator[R]:
+        """Those whose name is less than `before`, the greatest first. Reads only as far as it is iterated."""
+        return self._query(kind, repository, "#name < :name", before, ScanIndexForward=False, Limit=200)
+
+    def _query(self, kind: type[R], repository: str, test: str, name: str, **options: Any) -> Iterator[R]:
         condition, names, values = (
             "#scope = :scope",
             {"#scope": "scope"},
             {":scope": _scope(kind, repository)},
         )
-        if prefix:
-            condition += " AND begins_with(#name, :prefix)"
-            names["#name"], values[":prefix"] = "name", {"S": prefix}
+        if name:
+            condition += f" AND {test}"
+            names["#name"], values[":name"] = "name", {"S": name}
         pages = self._client.get_paginator("query").paginate(
             TableName=self._name,
             KeyConditionExpression=condition,
             ExpressionAttributeNames=names,
             ExpressionAttributeValues=values,
-            ConsistentRead=True,
+            **options,
         )
-        return [_record(kind, item) for page in pages for item in page["Items"]]
+        return (_record(kind, item) for page in pages for item in page["Items"])
 
     def save(self, record: R) -> R:
         revision = uuid.uuid4().hex

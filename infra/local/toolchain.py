@@ -10,8 +10,12 @@ from infra.local.errors import LocalStackError
 
 CHANNEL = "conda-forge"
 VERSIONS = {
+    "alsa-lib": "1.2",
     "consul": "1.7",
+    "firefox": "157",
+    "geckodriver": "0.37",
     "gitea": "1.25",
+    "gtk3": "3.24",
     "mercurial": "7.1",
     "nodejs": "22",
     "nss_wrapper": "1.1",
