@@ -1,97 +1,151 @@
 """Build the code that the runner's functions run. All of them share one bundle.
 
-`sam build` runs `python -m infra.bundle FOLDER` for each function, which gives the release bundle: our
-source and its dependencies for Lambda's Python. The local stack takes the source alone, because its
-functions run on this interpreter and find the dependencies there.
+The release bundle is our source and the dependencies in pins.txt, for Lambda's Python. `mergeform deploy`
+uploads it, and `sam build` unpacks it with `python -m infra.bundle FOLDER`. The local stack takes the source
+alone, because its functions run on this interpreter and find the dependencies there.
 """
 
 import fcntl
 import hashlib
 import io
-import os
 import shutil
 import subprocess
 import sys
 import tempfile
-import tomllib
 import zipfile
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from engine.diagnostics import DiagnosticError, error
 from infra.local import toolchain
 from infra.local.errors import LocalStackError
 
 PACKAGES = ("engine", "providers", "functions")
 ROOT = Path(__file__).resolve().parent.parent
+PINS = ROOT / "infra" / "pins.txt"
+PYTHON = "3.13"
+# Lambda's limit. That of 50 MB on the zip file is only for uploads that bypass S3.
+MAX_UNPACKED_BYTES = 250 << 20
 # Lambda's python3.13 runs on Amazon Linux 2023, with glibc 2.34. pip wants each older tag spelled out.
 _PLATFORMS = (*(f"manylinux_2_{minor}_x86_64" for minor in range(34, 16, -1)), "manylinux2014_x86_64")
+_RECIPE = (PINS, Path(__file__).resolve())
 
 
-def build_release(target: Path) -> None:
-    """Fill `target`. Dependencies are installed once beside it, and linked into each of its siblings."""
-    python = toolchain.program("python", "python3.13")
-    requirements = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
-    digest = hashlib.sha256(repr(requirements).encode()).hexdigest()[:12]
-    dependencies = target.parent / f".dependencies-{digest}"
-    target.mkdir(parents=True, exist_ok=True)
-    with (target.parent / ".dependencies.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)  # for `sam build --parallel`
-        if not dependencies.exists():
-            with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
-                staged = Path(scratch, "site")
-                _install(requirements, staged, python)
-                staged.rename(dependencies)
-    shutil.copytree(dependencies, target, copy_function=os.link, dirs_exist_ok=True)
-    _copy_source(target, python)
+def digest() -> str:
+    """Of everything that goes into the release bundle. The same in a checkout and in a wheel."""
+    return _digest([*_RECIPE, *_source_files()])
+
+
+def release_zip() -> bytes:
+    """Only the first call after a change of pins.txt uses the network."""
+    cache = toolchain.cache_folder().with_name("bundles")
+    cache.mkdir(parents=True, exist_ok=True)
+    with (cache / ".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        return _cached(
+            cache,
+            f"release-{digest()}",
+            lambda: _with_source(
+                _cached(cache, f"dependencies-{_digest(_RECIPE)}", _dependencies_zip), _lambdas_python()
+            ),
+        )
 
 
 def host_zip() -> bytes:
     """Return the source as a function's zip file for this interpreter. Needs no checkout and no network."""
-    archive = io.BytesIO()
-    with tempfile.TemporaryDirectory() as scratch, zipfile.ZipFile(archive, "w") as bundle:
-        _copy_source(Path(scratch), Path(sys.executable))
-        for path in sorted(Path(scratch).rglob("*")):
-            bundle.write(path, path.relative_to(scratch))
-    return archive.getvalue()
+    return _with_source(b"", Path(sys.executable))
 
 
-def _install(requirements: list[str], target: Path, python: Path) -> None:
-    # pip judges `python_version` markers by the interpreter that it runs on, whatever it installs for.
-    _run(
-        f"install the dependencies for {python.name}",
-        *(sys.executable, "-m", "pip", "--python", str(python), "install", "--quiet", "--no-compile"),
-        *("--disable-pip-version-check", "--target", str(target), "--only-binary=:all:"),
-        *(f"--platform={platform}" for platform in _PLATFORMS),
-        *requirements,
+def _source_files() -> list[Path]:
+    found = (path for package in PACKAGES for path in (ROOT / package).rglob("*") if path.is_file())
+    return sorted(
+        path
+        for path in found
+        if not any(part.startswith((".", "__pycache__")) for part in path.relative_to(ROOT).parts)
     )
-    shutil.rmtree(target / "bin", ignore_errors=True)
-    _compile(target, [target], python)
 
 
-def _copy_source(target: Path, python: Path) -> None:
-    for package in PACKAGES:
-        shutil.copytree(ROOT / package, target / package, ignore=shutil.ignore_patterns("__pycache__"))
-    _compile(target, [target / package for package in PACKAGES], python)
+def _digest(paths: Iterable[Path]) -> str:
+    hashes = [
+        (path.relative_to(ROOT).as_posix(), hashlib.sha256(path.read_bytes()).digest()) for path in paths
+    ]
+    return hashlib.sha256(repr(hashes).encode()).hexdigest()[:32]
 
 
-def _compile(root: Path, folders: list[Path], python: Path) -> None:
+def _cached(cache: Path, name: str, build: Callable[[], bytes]) -> bytes:
+    """Keeps only the newest file of each kind."""
+    path = cache / f"{name}.zip"
+    if not path.exists():
+        partial = path.with_suffix(".partial")
+        partial.write_bytes(build())
+        for older in cache.glob(f"{name.partition('-')[0]}-*.zip"):
+            older.unlink()
+        partial.rename(path)
+    return path.read_bytes()
+
+
+def _lambdas_python() -> Path:
+    try:
+        return toolchain.program("python", f"python{PYTHON}")
+    except LocalStackError as problem:
+        raise error(f"Could not get Python {PYTHON} to compile the bundle", str(problem)) from None
+
+
+def _dependencies_zip() -> bytes:
+    with tempfile.TemporaryDirectory() as scratch:
+        _run(
+            "install the bundle's dependencies",
+            *(sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", "--no-deps"),
+            *("--disable-pip-version-check", "--target", scratch, "--only-binary=:all:"),
+            *(f"--python-version={PYTHON}", "--implementation=cp", "--requirement", PINS),
+            *(f"--platform={platform}" for platform in _PLATFORMS),
+        )
+        # Scripts, and the lists that hold their hashes, name this machine's interpreter.
+        shutil.rmtree(Path(scratch, "bin"), ignore_errors=True)
+        for record in Path(scratch).glob("*.dist-info/RECORD"):
+            record.unlink()
+        return _add_compiled(b"", Path(scratch), _lambdas_python())
+
+
+def _with_source(archive: bytes, python: Path) -> bytes:
+    with tempfile.TemporaryDirectory() as scratch:
+        for path in _source_files():
+            copy = scratch / path.relative_to(ROOT)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, copy)
+        return _add_compiled(archive, Path(scratch), python)
+
+
+def _add_compiled(archive: bytes, folder: Path, python: Path) -> bytes:
     # Lambda's code folder is read-only, so every cold start would compile whatever is not compiled here.
     # Zip files round their timestamps, which rules out the usual check for stale bytecode.
     _run(
         "compile the bundle",
-        *(str(python), "-I", "-m", "compileall", "-q", "--invalidation-mode=unchecked-hash"),
-        *("-s", str(root), "-p", "/var/task"),
-        *folders,
+        *(python, "-I", "-m", "compileall", "-q", "--invalidation-mode=unchecked-hash"),
+        *("-s", folder, "-p", "/var/task", folder),
     )
+    result = io.BytesIO(archive)
+    with zipfile.ZipFile(result, "a") as bundle:
+        for path in sorted(filter(Path.is_file, folder.rglob("*"))):
+            # No time, and a mode that lets Lambda's user read, whatever the umask here.
+            entry = zipfile.ZipInfo(path.relative_to(folder).as_posix())
+            entry.external_attr = 0o100644 << 16
+            bundle.writestr(entry, path.read_bytes(), zipfile.ZIP_DEFLATED)
+        size = sum(entry.file_size for entry in bundle.infolist())
+    if size > MAX_UNPACKED_BYTES:
+        detail = f"It unpacks to {size >> 20} MB, and Lambda allows {MAX_UNPACKED_BYTES >> 20}."
+        raise error("The bundle is too large", detail)
+    return result.getvalue()
 
 
 def _run(purpose: str, *command: str | Path) -> None:
     done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode:
-        raise LocalStackError(f"Could not {purpose}:\n{done.stdout}{done.stderr}")
+        raise error(f"Could not {purpose}", f"{done.stdout}{done.stderr}".strip())
 
 
 if __name__ == "__main__":
     try:
-        build_release(Path(sys.argv[1]).resolve())
-    except LocalStackError as error:
-        sys.exit(str(error))
+        zipfile.ZipFile(io.BytesIO(release_zip())).extractall(sys.argv[1])
+    except DiagnosticError as failure:
+        sys.exit(str(failure))

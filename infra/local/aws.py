@@ -46,7 +46,7 @@ class LocalAws:
                 "credentials_file": (None, None, os.devnull, None),
             }
         )
-        self._session = boto3.Session(ACCESS_KEY, ACCESS_KEY, region_name=REGION, botocore_session=core)
+        self.session = boto3.Session(ACCESS_KEY, ACCESS_KEY, region_name=REGION, botocore_session=core)
 
     @property
     def env(self) -> dict[str, str]:
@@ -57,7 +57,7 @@ class LocalAws:
         from botocore.config import Config
 
         options.setdefault("config", Config(proxies={}, read_timeout=300))
-        return self._session.client(service, endpoint_url=self.url, **options)
+        return self.session.client(service, endpoint_url=self.url, **options)
 
 
 @contextlib.contextmanager

@@ -4,21 +4,32 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
+import infra.deploy
+from engine.diagnostics import DiagnosticError
 from infra import bundle
-from infra.local.aws import LocalAws
+from infra.installed import Account
+from infra.local.aws import REGION, LocalAws
 from infra.local.errors import LocalStackError
-from infra.local.files import project_file
 from infra.local.gitea import Gitea, Repository, User
 from infra.local.process import wait_for
 
 T = TypeVar("T")
 
 STACK_NAME = "mergeform"
-_ARTIFACTS = "mergeform-artifacts"
 # The managed resources share the runner's account. The template keeps these roles out of the runner.
 _PLAN_ACTIONS = ["ec2:Describe*", "iam:Get*", "iam:List*", "s3:Get*", "s3:List*", "sqs:Get*", "sqs:List*"]
 _PLAN_ACTIONS += ["kms:Decrypt", "ssm:Describe*", "ssm:Get*", "ssm:List*"]
 _APPLY_ACTIONS = ["*"]
+
+
+class LocalAccount(Account):
+    def __init__(self, aws: LocalAws) -> None:
+        self.session = aws.session
+        self.region = REGION
+        self._aws = aws
+
+    def client(self, service: str) -> Any:
+        return self._aws.client(service)
 
 
 class LocalStack:
@@ -115,29 +126,13 @@ def create_stack(aws: LocalAws, parameters: Mapping[str, str]) -> dict[str, str]
         "ApplyPolicyArns": _create_policy(aws, "stacks-apply", _APPLY_ACTIONS),
         **parameters,
     }
-    cloudformation = aws.client("cloudformation")
-    cloudformation.create_stack(
-        StackName=STACK_NAME,
-        TemplateBody=json.dumps(_package(aws)),
-        Parameters=[{"ParameterKey": key, "ParameterValue": value} for key, value in parameters.items()],
-        Capabilities=["CAPABILITY_IAM", "CAPABILITY_AUTO_EXPAND"],
-    )
-
-    def settled() -> Any:
-        [stack] = cloudformation.describe_stacks(StackName=STACK_NAME)["Stacks"]
-        return None if stack["StackStatus"].endswith("_IN_PROGRESS") else stack
-
-    stack = wait_for("the stack to be created", settled)
-    if stack["StackStatus"] != "CREATE_COMPLETE":
-        reasons = [
-            f"{event['LogicalResourceId']}: {event.get('ResourceStatusReason')}"
-            for event in cloudformation.describe_stack_events(StackName=STACK_NAME)["StackEvents"]
-            if event["ResourceStatus"].endswith("_FAILED")
-        ]
-        raise LocalStackError(
-            "\n".join([f"template.yaml did not deploy ({stack['StackStatus']}).", *reasons])
+    try:
+        runner, _ = infra.deploy.deploy(
+            LocalAccount(aws), STACK_NAME, parameters, infra.deploy.Operator(), bundle.host_zip
         )
-    outputs = {output["OutputKey"]: output["OutputValue"] for output in stack["Outputs"]}
+    except DiagnosticError as failure:
+        raise LocalStackError(f"template.yaml did not deploy. {failure}") from None
+    outputs = dict(runner.outputs)
     # The bucket's policy admits only TLS, and the local AWS speaks plain HTTP on loopback.
     aws.client("s3").delete_bucket_policy(Bucket=outputs["BucketName"])
     return outputs
@@ -150,24 +145,3 @@ def _create_policy(aws: LocalAws, name: str, actions: list[str]) -> str:
     }
     created = aws.client("iam").create_policy(PolicyName=name, PolicyDocument=json.dumps(document))
     return str(created["Policy"]["Arn"])
-
-
-def _package(aws: LocalAws) -> dict[str, Any]:
-    """Do what `sam package` does: upload the local files that the template names, and name them by URI."""
-    from samtranslator.yaml_helper import yaml_parse
-
-    s3 = aws.client("s3")
-    s3.create_bucket(Bucket=_ARTIFACTS)
-
-    def upload(key: str, body: bytes) -> str:
-        s3.put_object(Bucket=_ARTIFACTS, Key=key, Body=body)
-        return f"s3://{_ARTIFACTS}/{key}"
-
-    template: dict[str, Any] = yaml_parse(project_file("template.yaml").read_text())
-    template["Globals"]["Function"]["CodeUri"] = upload("bundle.zip", bundle.host_zip())
-    for resource in template["Resources"].values():
-        if path := resource["Properties"].get("DefinitionUri"):
-            # CloudFormation reads a definition in YAML too, but ministack does not.
-            definition = json.dumps(yaml_parse(project_file(path).read_text()))
-            resource["Properties"]["DefinitionUri"] = upload(path, definition.encode())
-    return template

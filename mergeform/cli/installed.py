@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import functools
+import shlex
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from mergeform.cli.flags import together, valued
+import click
+
+from mergeform.cli.flags import GIVEN, together, valued
 from mergeform.cli.session import Session
 
 if TYPE_CHECKING:
@@ -46,3 +49,10 @@ def on_runner(function: Callback) -> Callback:
         return function(session, find_installed(account, stack_name), **own)
 
     return in_account(run)
+
+
+def next_command(name: str, *arguments: str) -> str:
+    """A command line for the same runner as the command that is running."""
+    given = click.get_current_context().meta[GIVEN]
+    flags = [f"-{flag}={value}" for flag, value in given if flag in ("stack-name", "region", "profile")]
+    return shlex.join(["mergeform", name, *flags, *arguments])

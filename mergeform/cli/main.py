@@ -23,6 +23,7 @@ COMMANDS = {
     "completion": "mergeform.cli.about:completion",
     "console": "mergeform.cli.console:console",
     "demo": "mergeform.cli.demo:demo",
+    "deploy": "mergeform.cli.deploy:deploy",
     "fmt": "mergeform.cli.fmt:fmt",
     "force-unlock": "mergeform.cli.recovery:force_unlock",
     "get": "mergeform.cli.setup:get",

@@ -1,20 +1,25 @@
-"""What `sam build && sam deploy` would send to AWS."""
+"""What `mergeform deploy` and `sam build` would send to AWS."""
 
 import hashlib
 import hmac
+import io
 import json
+import os
 import subprocess
 import sys
 import zipfile
-from importlib.metadata import version
+from importlib.metadata import distributions, version
 
 import pytest
+from packaging.utils import canonicalize_name
 from samtranslator.yaml_helper import yaml_parse
 
+from engine.diagnostics import DiagnosticError
 from infra import bundle
 from infra.local import toolchain
 from infra.local.aws import start_ministack
 from infra.local.stack import create_stack
+from infra.pins import installed_pins
 from tests.support import lambda_runtime
 
 TEMPLATE = yaml_parse((bundle.ROOT / "template.yaml").read_text())
@@ -58,11 +63,64 @@ def test_the_bundle_is_within_lambdas_limits(release):
     assert sum(path.stat().st_size for path in release.rglob("*")) < 250 * 1024 * 1024
 
 
-def test_a_second_function_shares_the_dependencies(release):
-    second = release.with_name("PlanFunction")
-    bundle.build_release(second)
-    assert (second / "boto3/__init__.py").samefile(release / "boto3/__init__.py")
-    assert (second / "functions/handlers/__pycache__/plan.cpython-313.pyc").exists()
+def test_the_tests_run_on_what_the_bundle_pins():
+    assert bundle.PINS.read_text() == installed_pins(), "Run `python -m infra.pins`, or install the pins."
+
+
+def test_the_bundle_holds_what_is_pinned_and_compiled_for_lambda(release):
+    held = {f"{canonicalize_name(d.name)}=={d.version}" for d in distributions(path=[str(release)])}
+    assert held == set(bundle.PINS.read_text().splitlines()[1:])
+    assert {"grpcio", "protobuf", "msgpack", "cel-python"} <= {pin.split("==")[0] for pin in held}
+    assert (release / "functions/handlers/__pycache__/plan.cpython-313.pyc").exists()
+    assert (release / "boto3/__pycache__/session.cpython-313.pyc").exists()
+
+
+@pytest.fixture
+def small_project(tmp_path, monkeypatch):
+    """One module, and no dependency."""
+    for package in bundle.PACKAGES:
+        (tmp_path / package).mkdir()
+    (tmp_path / "engine/one.py").write_text("ONE = 1\n")
+    (tmp_path / "pins.txt").write_text("")
+    interpreter = toolchain.program("python", "python3.13")
+    monkeypatch.setattr(toolchain, "program", lambda *_: interpreter)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setattr(bundle, "ROOT", tmp_path)
+    monkeypatch.setattr(bundle, "_RECIPE", (tmp_path / "pins.txt",))
+    installs = []
+    monkeypatch.setattr(bundle, "_dependencies_zip", lambda: installs.append(1) or b"")
+    return tmp_path, installs
+
+
+def test_a_bundle_is_built_again_only_where_its_content_changed(small_project):
+    root, installs = small_project
+    first = bundle.release_zip()
+    (root / "engine/.one.py.swp").write_text("an editor's")
+    (root / "engine/one.py").touch()
+    assert bundle.release_zip() == first
+    (root / "engine/one.py").write_text("ONE = 2\n")
+    assert zipfile.ZipFile(io.BytesIO(bundle.release_zip())).read("engine/one.py") == b"ONE = 2\n"
+    assert len(installs) == 1
+    (root / "pins.txt").write_text("six==1.17.0\n")
+    bundle.release_zip()
+    assert (len(installs), len(list(root.glob("cache/mergeform/bundles/*.zip")))) == (2, 2)
+
+
+def test_the_same_source_gives_the_same_bytes_which_lambda_can_read(small_project):
+    root, _ = small_project
+    first = bundle.host_zip()
+    os.utime(root / "engine/one.py", (1e9, 1e9))
+    (root / "engine/one.py").chmod(0o600)
+    assert bundle.host_zip() == first
+    assert {entry.external_attr >> 16 for entry in zipfile.ZipFile(io.BytesIO(first)).infolist()} == {
+        0o100644
+    }
+
+
+def test_a_bundle_past_lambdas_limit_is_refused(small_project, monkeypatch):
+    monkeypatch.setattr(bundle, "MAX_UNPACKED_BYTES", 10)
+    with pytest.raises(DiagnosticError, match="too large"):
+        bundle.release_zip()
 
 
 def test_every_module_imports_from_the_bundle_alone(release, python):
