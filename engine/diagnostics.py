@@ -114,7 +114,9 @@ class Diagnostics:
     def add(self, *diagnostics: Diagnostic) -> None:
         for diagnostic in diagnostics:
             self._found[diagnostic] = None
-            self.error_count += diagnostic.is_error
+            # Warnings come from other threads too, and must not write the count.
+            if diagnostic.is_error:
+                self.error_count += 1
 
     def error(self, summary: str, detail: str = "", where: Range | None = None) -> None:
         self.add(Diagnostic(summary, detail, where))

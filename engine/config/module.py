@@ -174,9 +174,11 @@ class Import:
     range: Range
     # The address, as names each followed by the expression of its key, if it has one.
     to: tuple[tuple[str, Expression | None], ...]
+    # Its `id`, or with `by_identity` its `identity`.
     id: Expression
     repetition: Repetition | None
     provider: ProviderReference | None
+    by_identity: bool = False
 
 
 @dataclass(frozen=True)

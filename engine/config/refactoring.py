@@ -47,7 +47,14 @@ def read_removed(block: SourceBlock) -> Removed:
 
 
 def read_import(block: SourceBlock) -> Import:
-    given = block.body.content(meta.schema("for_each provider", "to id")).arguments
+    given = block.body.content(meta.schema("for_each provider id identity", "to")).arguments
+    if "id" in given and "identity" in given:
+        raise error(
+            "Invalid import block", 'Give "id" or "identity", not both.', given["identity"].name_range
+        )
+    named = given.get("id") or given.get("identity")
+    if named is None:
+        raise error("Missing required argument", 'The argument "id" or "identity" is required.', block.range)
     written = given["to"].expression
     invalid = error("Invalid import address", "Name an instance of a managed resource.", written.range)
     root, steps = as_indexed(written)
@@ -67,7 +74,9 @@ def read_import(block: SourceBlock) -> Import:
         raise invalid
     chosen = meta.expression_of(given, "provider")
     provider = meta.provider_reference(chosen) if chosen else None
-    return Import(block.range, tuple(to), given["id"].expression, meta.repetition(given), provider)
+    return Import(
+        block.range, tuple(to), named.expression, meta.repetition(given), provider, "id" not in given
+    )
 
 
 def imported_resource(block: Import) -> ConfigResource:

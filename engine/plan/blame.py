@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from engine.diagnostics import Diagnostic, DiagnosticError, Diagnostics, Range
 from engine.eval.decode import range_at
+from engine.ports.provider import Caller, Provider
 from engine.schema import Block
 from engine.syntax.body import Body
 from engine.values.paths import children
@@ -59,6 +60,13 @@ class Blame:
         found.add(*(replace(item, address=None) for item in placed if not item.is_error))
         if errors := [item for item in placed if item.is_error]:
             raise DiagnosticError(*errors)
+
+    def served_by(self, provider: Provider, found: Diagnostics, meta: Value | None = None) -> Provider:
+        """`provider`, told of these secrets, and with its warnings placed here."""
+        if not provider.calls_block:
+            return provider
+        secrets = {secret for value in self.values for secret in _secrets(value)}
+        return provider.serving(Caller(lambda warning: self.report([warning], found), meta, secrets))
 
     @contextmanager
     def provider(self) -> Iterator[None]:

@@ -16,8 +16,11 @@ from engine.plan.objects import as_stored, marked, same, stored_paths, visible_i
 from engine.plan.origins import is_hidden
 from engine.plan.proposal import with_computed_unknown
 from engine.plan.refresh import Existing
+from engine.plan.scheduler import Work
 from engine.ports.provider import RemoteObject
+from engine.schema import Block
 from engine.state.model import State
+from engine.values.errors import MapKey, Path
 from engine.values.paths import unknown_paths, value_at
 from engine.values.value import Value, null
 
@@ -40,20 +43,24 @@ def configure_traced(walk: Evaluation, instance: ResourceInstance) -> tuple[Conf
 
 def managed_change(
     walk: Evaluation, instance: ResourceInstance, existing: Existing | None, forced: Reason | None
-) -> Change:
+) -> Work[Change]:
     """`forced` asks for a replacement. Which half of one comes first is left to `ordering`."""
     schema = instance.schema
     configured, sources = configure_traced(walk, instance)
     prior = existing.remote if existing and forced is not Reason.TAINTED else None
-    planned, _ = instance.propose(configured, prior)
+    planned, _ = yield from instance.proposal(configured, prior)
     replace_paths = tuple(
         path
         for path in dict.fromkeys(planned.requires_replace)
-        if prior and not same(value_at(planned.value, path), value_at(prior.value, path))
+        if prior
+        and (
+            not same(value_at(planned.value, path), value_at(prior.value, path))
+            or _is_write_only(schema.block, path)
+        )
     )
     reason = (forced or (Reason.CANNOT_UPDATE if replace_paths else None)) if existing else None
     if reason and prior:
-        planned, _ = instance.propose(configured, None)
+        planned, _ = yield from instance.proposal(configured, None)
     after = marked(schema, planned.value, configured.sensitive)
     if existing is None:
         action = Action.CREATE
@@ -84,6 +91,19 @@ def managed_change(
     )
 
 
+def _is_write_only(block: Block, path: Path) -> bool:
+    """Such an attribute is null before and after, so only the provider can tell that it changed."""
+    for step in path:
+        if not isinstance(step, str) or isinstance(step, MapKey):
+            continue
+        if step in block.attributes and block.attributes[step].write_only:
+            return True
+        if step not in block.nested:
+            break
+        block = block.nested[step].block
+    return False
+
+
 def deferred_read(instance: ResourceInstance, configured: Configured, reason: Reason) -> Change:
     block = instance.schema.block
     after = marked(instance.schema, with_computed_unknown(block, configured.bare), configured.sensitive)
@@ -95,7 +115,7 @@ def deferred_read(instance: ResourceInstance, configured: Configured, reason: Re
 def read_call(walk: Evaluation, instance: ResourceInstance, configured: Configured) -> Callable[[], Value]:
     """The call that reads a data source. `finish_read` takes its outcome."""
     walk.context.observe(Progress(ObjectAddress(instance.address), Activity.READ, Phase.STARTED))
-    return partial(instance.provider.read_data, instance.type_name, configured.bare)
+    return partial(configured.provider.read_data, instance.type_name, configured.bare)
 
 
 def finish_read(

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from engine.diagnostics import error
 from engine.plan.objects import same
 from engine.schema import Block, Nested, Nesting
+from engine.values.compare import equals
 from engine.values.errors import Path, format_path
 from engine.values.paths import children, value_at
 from engine.values.types import SetType
@@ -31,6 +32,8 @@ def departures_from_config(block: Block, prior: Value, config: Value, planned: V
         if attribute and attribute.computed and configured.is_null:
             continue
         if nested := block.nested.get(name):
+            if attribute and not (configured.is_null or before.is_null) and same(value, before):
+                continue
             yield from ((name, *path) for path in _nested_departures(nested, before, configured, value))
         elif not (configured.is_known or value.is_known) or same(value, configured):
             continue
@@ -57,18 +60,36 @@ def _nested_departures(nested: Nested, prior: Value, config: Value, planned: Val
 
 def surprises(promised: Value, actual: Value) -> Iterator[Path]:
     """Where `actual` differs from what was known of `promised`."""
-    if not promised.is_known or promised == actual:
+    if promised == actual:
         return
-    if type(promised.raw) is not type(actual.raw) or not isinstance(promised.raw, dict | tuple):
+    if not promised.is_known:
+        if equals(promised, actual).raw is False:
+            yield ()
+    elif type(promised.raw) is not type(actual.raw) or not isinstance(promised.raw, dict | tuple):
         if not same(promised, actual):
             yield ()
     elif isinstance(promised.type, SetType):
         # Unknown elements may turn out equal to others, so the set may shrink.
-        certain = {element for element in promised.raw if element.wholly_known}
-        if len(actual.raw) > len(promised.raw) or not certain <= set(actual.raw):
+        if len(actual.raw) > len(promised.raw) or not _correlated(promised, actual):
             yield ()
     elif [step for step, _ in children(promised)] != [step for step, _ in children(actual)]:
         yield ()
     else:
         for step, element in children(promised):
             yield from ((step, *path) for path in surprises(element, actual.raw[step]))
+
+
+def _correlated(promised: Value, actual: Value) -> bool:
+    """Whether each element of either set has a counterpart in the other."""
+
+    def fits(outline: Value, element: Value) -> bool:
+        return next(surprises(outline, element), None) is None
+
+    certain = {element for element in promised.raw if element.wholly_known}
+    outlines = {element for element in promised.raw if not element.wholly_known}
+    found = set(actual.raw)
+    return (
+        certain <= found
+        and all(any(fits(outline, element) for element in found) for outline in outlines - found)
+        and all(any(fits(outline, element) for outline in outlines) for element in found - certain - outlines)
+    )

@@ -4,13 +4,23 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from engine.addresses import ROOT, InstanceAddress, Mode, ModulePath, ObjectAddress, ProviderAddress
+from engine.addresses import (
+    ROOT,
+    InstanceAddress,
+    Mode,
+    ModulePath,
+    ObjectAddress,
+    ProviderAddress,
+    ProviderSource,
+)
 from engine.config.inputs import prepared
 from engine.config.module import Condition, Output, Repetition, Resource
 from engine.config.tree import Config
 from engine.diagnostics import DiagnosticError, Diagnostics, error
+from engine.eval.decode import decode
 from engine.eval.expressions import evaluate
 from engine.eval.functions.table import FunctionContext, builtin_functions
+from engine.plan.blame import Blame
 from engine.plan.conditions import Checks, evaluate_as
 from engine.plan.context import Context
 from engine.plan.expansion import MAX_INSTANCES, SINGLE, Expansion, expand, undecided
@@ -102,10 +112,11 @@ class Evaluation:
         # A provider that we lack is an error only once an instance needs it.
         if self.pool.find(node.provider.source) is None:
             return
-        for settings in self.provider_settings(node):
-            provider = self._mock(node) or self.pool.create(settings.address.source)
+        for settings in self._evaluated_settings(node):
+            provider = self._mock(node) or self.pool.to_configure(settings.address.source, self.context.stop)
+            served = self._accepting(provider, settings)
             with settings.blame.provider():
-                yield from call(partial(provider.configure, settings.value))
+                yield from call(partial(served.configure, settings.value))
             self.pool.configured[settings.address] = provider
             self.settings[settings.address] = settings
 
@@ -113,7 +124,20 @@ class Evaluation:
         block = self.config.provider_block(node.provider)
         return block.mock(self.pool.require(node.provider.source, None)) if block and block.mock else None
 
+    def _accepting(self, provider: Provider, settings: ProviderSettings) -> Provider:
+        served = settings.blame.served_by(provider, self.found)
+        with settings.blame.provider():
+            complaints = served.validate_settings(settings.value)
+        settings.blame.report(complaints, self.found)
+        return served
+
     def provider_settings(self, node: Node) -> Iterator[ProviderSettings]:
+        """Validated, with no provider configured."""
+        for settings in self._evaluated_settings(node):
+            self._accepting(self._mock(node) or self.pool.require(node.provider.source, None), settings)
+            yield settings
+
+    def _evaluated_settings(self, node: Node) -> Iterator[ProviderSettings]:
         block = self.config.provider_block(node.provider)
         provider = self._mock(node) or self.pool.require(node.provider.source, None)
         # Only a block with no settings can be in a module that has other than one instance.
@@ -122,9 +146,7 @@ class Evaluation:
         for key, each in self.expand(block.repetition if block else None, shared).instances.items():
             address = node.provider._replace(key=None if key is None else str(key))
             scope = replace(shared, each=each)
-            settings = evaluate_settings(address, block, provider, scope, self.origins, self.context.ask)
-            settings.blame.report(provider.validate_settings(settings.value), self.found)
-            yield settings
+            yield evaluate_settings(address, block, provider, scope, self.origins, self.context.ask)
 
     def visit_value(self, node: Node, namespace: Namespace) -> None:
         name, module, scope = node.name, namespace.module, Scope(namespace)
@@ -212,9 +234,25 @@ class Evaluation:
         resource = scope.namespace.module.resources[address.resource]
         provider = self.provider_address(address, scope)
         schema = self.pool.schema(provider.source, resource.name, resource.range)
-        return ResourceInstance(
-            address, resource, scope, provider, self.pool.at(provider, resource.range), schema
-        )
+        served, meta = self.pool.at(provider, resource.range), None
+        if served.calls_block:
+            meta = self._meta(provider.source, address.module.path)
+            blame = Blame(address, (), resource.range, (resource.body, schema.block))
+            served = blame.served_by(served, self.found, meta)
+        return ResourceInstance(address, resource, scope, provider, served, schema, meta)
+
+    def serving(self, at: ProviderAddress, address: InstanceAddress, blame: Blame) -> Provider:
+        """The provider, for calls about an object that may no longer be declared."""
+        provider = self.pool.at(at)
+        meta = self._meta(at.source, address.module.path) if provider.calls_block else None
+        return blame.served_by(provider, self.found, meta)
+
+    def _meta(self, source: ProviderSource, path: ModulePath) -> Value | None:
+        module, schema = self.config.modules.get(path), self.pool.require(source, None).meta_schema()
+        for name, body in module.provider_meta.items() if module else ():
+            if module and schema and module.provider_source(name) == source:
+                return decode(body, schema, Scope(self.root)).deeply_unmarked()
+        return None
 
     def provider_address(self, address: InstanceAddress, scope: Scope) -> ProviderAddress:
         binding = self.graph.bindings[address.config]
@@ -246,7 +284,7 @@ class Evaluation:
         if configured.bare.wholly_known and not self.must_wait(instance):
             with configured.blame.provider():
                 opened = yield from call(
-                    partial(instance.provider.open_ephemeral, instance.type_name, configured.bare)
+                    partial(configured.provider.open_ephemeral, instance.type_name, configured.bare)
                 )
             self._opened.append((instance.provider, instance.type_name, opened.private))
             value = opened.value

@@ -7,7 +7,7 @@ from functools import partial
 from engine.addresses import InstanceAddress, Key, ObjectAddress, target_from_segments
 from engine.config.module import Import
 from engine.config.refactoring import imported_resource
-from engine.diagnostics import DiagnosticError, Range, error
+from engine.diagnostics import DiagnosticError, Range, did_you_mean, error
 from engine.eval.expressions import evaluate
 from engine.plan.blame import Blame
 from engine.plan.conditions import evaluate_as
@@ -17,9 +17,13 @@ from engine.plan.namespace import Namespace, Scope
 from engine.plan.scheduler import Work, call
 from engine.ports.provider import Provider, RemoteObject
 from engine.syntax.body import Expression
+from engine.values.codec import to_data
+from engine.values.convert import convert
+from engine.values.errors import ValueProblem
+from engine.values.jsontext import dump_json
 from engine.values.paths import children
 from engine.values.types import STRING, SetType
-from engine.values.value import number, string
+from engine.values.value import NULL, Value, number, object_of, string
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,8 @@ class Wanted:
     address: InstanceAddress
     id: str
     range: Range | None
+    # With one, `id` is only its spelling, for people to read.
+    identity: Value | None = None
 
 
 def missing_import_target(block: Import) -> DiagnosticError:
@@ -41,11 +47,46 @@ def wanted_by(block: Import, root: Namespace) -> Iterator[Wanted]:
         scope = Scope(root, each)
         module, resource, key = target_from_segments([(name, _key(key, scope)) for name, key in block.to])
         assert resource
+        if block.by_identity:
+            yield _by_identity(InstanceAddress(module, resource, key), block, scope)
+            continue
         import_id = evaluate_as(block.id, scope, STRING, "Invalid import id argument")
         if import_id.marks or not import_id.is_known or not import_id.raw:
             detail = "The id must be known while planning, not empty, and neither sensitive nor ephemeral."
             raise error("Invalid import id argument", detail, block.id.range)
         yield Wanted(InstanceAddress(module, resource, key), import_id.raw, block.range)
+
+
+def _by_identity(address: InstanceAddress, block: Import, scope: Scope) -> Wanted:
+    identity = evaluate(block.id, scope)
+    if identity.deep_marks or not identity.wholly_known or not isinstance(identity.raw, dict):
+        detail = "It must be an object that is known while planning, and neither sensitive nor ephemeral."
+        raise error("Invalid import identity argument", detail, block.id.range)
+    spelt = ",".join(f"{name}={_spelt(it)}" for name, it in identity.raw.items() if not it.is_null)
+    return Wanted(address, spelt, block.range, identity)
+
+
+def _spelt(value: Value) -> str:
+    return value.raw if isinstance(value.raw, str) else dump_json(to_data(value))
+
+
+def _outline(wanted: Wanted, provider: Provider) -> RemoteObject:
+    type_name, invalid = wanted.address.resource.type, "Invalid import identity argument"
+    if wanted.identity is None:
+        return provider.import_object(type_name, wanted.id)
+    schema = provider.identity_schema(type_name)
+    if schema is None:
+        raise error(invalid, f"A {type_name} can be imported only by its id.")
+    given = {name: it for name, it in wanted.identity.raw.items() if not it.is_null}
+    for name in sorted(given.keys() - schema.attributes.keys()):
+        raise error(invalid, f'It has no attribute "{name}".{did_you_mean(name, schema.attributes)}')
+    for name in (name for name, it in schema.attributes.items() if it.required and name not in given):
+        raise error(invalid, f'The attribute "{name}" is required.')
+    try:
+        identity = convert(object_of(dict.fromkeys(schema.attributes, NULL) | given), schema.type)
+    except ValueProblem as problem:
+        raise error(invalid, f"{problem}.") from None
+    return provider.import_by_identity(type_name, identity)
 
 
 def _repeated(block: Import, root: Namespace) -> list[Each]:
@@ -80,7 +121,7 @@ def fetch(wanted: Wanted, provider: Provider, context: Context) -> Work[RemoteOb
     progress = Progress(ObjectAddress(wanted.address), Activity.IMPORT, Phase.STARTED, wanted.id)
     context.observe(progress)
     try:
-        outline = yield from call(partial(provider.import_object, type_name, wanted.id))
+        outline = yield from call(partial(_outline, wanted, provider))
         found = yield from call(partial(provider.read, type_name, outline))
         if found is None:
             detail = f'There is no {type_name} with the id "{wanted.id}" where the provider looks.'

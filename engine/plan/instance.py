@@ -1,6 +1,7 @@
 """One instance of a resource block, as validation, planning and apply all need it."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 from engine.addresses import InstanceAddress, Mode, ProviderAddress
 from engine.config.module import Resource
@@ -11,7 +12,9 @@ from engine.plan.conditions import Checks
 from engine.plan.consistency import departures_from_config, refuse
 from engine.plan.namespace import Scope
 from engine.plan.objects import marked, sensitive_paths, without_write_only
-from engine.plan.proposal import ignoring_changes, proposed
+from engine.plan.proposal import ignoring_changes, keeping_ignored, proposed
+from engine.plan.scheduler import Work
+from engine.plan.together import asking
 from engine.ports.provider import PlannedObject, PlanRequest, Provider, RemoteObject
 from engine.schema import ResourceSchema
 from engine.values.errors import Path
@@ -27,6 +30,8 @@ class Configured:
     bare: Value
     sensitive: tuple[Path, ...]
     blame: Blame
+    # For calls that take these arguments.
+    provider: Provider
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +42,7 @@ class ResourceInstance:
     provider_address: ProviderAddress
     provider: Provider
     schema: ResourceSchema
+    meta: Value | None = None
 
     @property
     def type_name(self) -> str:
@@ -54,11 +60,22 @@ class ResourceInstance:
                 error("Ephemeral value not allowed", detail, path=next(marked_paths(kept, Mark.EPHEMERAL)))
             )
         bare = value.deeply_unmarked()
-        if complaints := self.provider.validate(mode, self.type_name, bare):
+        provider = blame.served_by(self.provider, found, self.meta)
+        if complaints := provider.validate(mode, self.type_name, bare):
             blame.report(complaints, found)
-        return Configured(value, bare, sensitive_paths(kept), blame)
+        return Configured(value, bare, sensitive_paths(kept), blame, provider)
 
     def propose(self, configured: Configured, prior: RemoteObject | None) -> tuple[PlannedObject, Value]:
+        work, answer = self.proposal(configured, prior), None
+        while True:
+            try:
+                answer = [it() for it in work.send(answer)]  # type: ignore
+            except StopIteration as end:
+                return end.value  # type: ignore
+
+    def proposal(
+        self, configured: Configured, prior: RemoteObject | None
+    ) -> Work[tuple[PlannedObject, Value]]:
         """The provider's plan, and the configuration that it was given."""
         block, config = self.schema.block, configured.bare
         if prior:
@@ -68,10 +85,14 @@ class ResourceInstance:
             self.type_name, prior, without_write_only(block, proposed(block, before, config)), config
         )
         with configured.blame.provider():
-            planned = self.provider.plan(request)
+            planned = yield from asking(self.provider, partial(configured.provider.plan, request))
             if not planned.legacy:
                 broken = departures_from_config(block, before, config, planned.value)
                 refuse(broken, "Provider produced invalid plan", "The plan departs from the configuration in")
+            elif prior and self.provider.calls_block:
+                planned = replace(
+                    planned, value=keeping_ignored(self.resource.lifecycle, before, planned.value)
+                )
         return replace(planned, value=without_write_only(block, planned.value)), config
 
     def check_before(self, checks: Checks) -> None:

@@ -7,12 +7,12 @@ from engine.addresses import InstanceAddress, Key, ModuleInstance, ResourceName
 from engine.config.early import ambient, fatal
 from engine.config.module import Module, OutsideNames
 from engine.config.tree import Config
-from engine.eval.functions.base import Function, Parameter
+from engine.eval.functions.base import Function
 from engine.plan.expansion import ONLY, Each, Expansion
-from engine.plan.pool import ProviderCall, ProviderPool
+from engine.plan.pool import ProviderPool
+from engine.plan.provider_functions import provider_function
 from engine.plan.references import declared_name, declared_resource, member_after, named_part, resource_name
 from engine.syntax.body import Traversal
-from engine.values.types import DYNAMIC
 from engine.values.value import ANYTHING, Value, object_of
 
 
@@ -152,8 +152,7 @@ class Scope:
         match name.split("::"):
             case ["provider", local_name, *_, function] if local_name in here.module.requirements:
                 provider = here.world.pool.require(here.module.provider_source(local_name), None)
-                anything = Parameter("argument", DYNAMIC, null=True, untyped=True)
-                return Function((), anything, DYNAMIC, ProviderCall(provider, function), never_null=False)
+                return provider_function(provider, function)
         return here.world.functions.get(name)
 
     def function_names(self) -> Iterable[str]:

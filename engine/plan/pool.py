@@ -1,17 +1,17 @@
 """The provider instances of one run."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from threading import Event, Thread
 
 from engine.addresses import Mode, ProviderAddress, ProviderSource, ResourceName
 from engine.diagnostics import DiagnosticError, Range, did_you_mean, error
-from engine.eval.functions.base import FunctionError
 from engine.ports.chooser import Chooser
 from engine.ports.provider import Provider, Providers
 from engine.schema import ResourceSchema
 from engine.state.model import State
-from engine.values.value import ANYTHING, Value
 
 _KINDS = {Mode.MANAGED: "resource type", Mode.DATA: "data source", Mode.EPHEMERAL: "ephemeral resource"}
+_STOP_POLL_SECONDS = 0.1
 
 
 class ProviderPool:
@@ -20,10 +20,25 @@ class ProviderPool:
         self._unconfigured: dict[ProviderSource, Provider | DiagnosticError] = {}
         self._opened: list[Provider] = []
         self.configured: dict[ProviderAddress, Provider] = {}
+        self._closed = Event()
 
     def create(self, source: ProviderSource) -> Provider:
         self._opened.append(self._providers.create(source))
         return self._opened[-1]
+
+    def to_configure(self, source: ProviderSource, stop: Event) -> Provider:
+        """An instance of its own. One whose calls block is told once `stop` is set."""
+        provider = self.require(source, None).sibling() or self._providers.create(source)
+        self._opened.append(provider)
+        if provider.calls_block:
+            Thread(target=self._pass_on, args=(stop, provider), daemon=True).start()
+        return provider
+
+    def _pass_on(self, stop: Event, provider: Provider) -> None:
+        while not self._closed.wait(_STOP_POLL_SECONDS):
+            if stop.is_set():
+                provider.stop()
+                return
 
     def find(self, source: ProviderSource) -> Provider | None:
         """An unconfigured instance, for schemas and validation; None for a provider that is not available."""
@@ -64,7 +79,7 @@ class ProviderPool:
         return isinstance(self._providers, Chooser) and self._providers.lacks(source, what)
 
     def check_stored(self, state: State) -> None:
-        """The whole state decides the choice of provider, whatever is targeted, and before anything is read."""
+        """The whole state decides the choice of provider, whatever is targeted, before anything is read."""
         kinds = {(it.provider.source, at.instance.resource._replace(name="")) for at, it in state.objects()}
         for source, name in sorted(kinds, key=str):
             if name.mode is Mode.MANAGED and not self.find_schema(source, name) and self.lacks(source, name):
@@ -80,21 +95,6 @@ class ProviderPool:
         return self.configured[address]
 
     def close(self) -> None:
+        self._closed.set()
         while self._opened:
             self._opened.pop().close()
-
-
-@dataclass(frozen=True)
-class ProviderCall:
-    """The body of a `provider::name::function` call."""
-
-    provider: Provider
-    name: str
-
-    def __call__(self, *arguments: Value) -> Value:
-        if not all(argument.wholly_known for argument in arguments):
-            return ANYTHING
-        try:
-            return self.provider.call_function(self.name, arguments)
-        except DiagnosticError as failure:
-            raise FunctionError(str(failure)) from None

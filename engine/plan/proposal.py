@@ -79,6 +79,13 @@ def ignoring_changes(block: Block, lifecycle: Lifecycle, prior: Value, config: V
     return config
 
 
+def keeping_ignored(lifecycle: Lifecycle, prior: Value, planned: Value) -> Value:
+    """The older SDK plans defaults and normal forms even for what it was given unchanged."""
+    for path in [()] if lifecycle.ignore_all else [path for path, _ in lifecycle.ignore_changes]:
+        planned = _restore(prior, planned, path)
+    return planned
+
+
 def _restore(prior: Value, config: Value, path: Path) -> Value:
     if not path:
         return prior

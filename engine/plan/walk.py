@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
+from itertools import takewhile
 from typing import TypeVar
 
 from engine.addresses import (
@@ -21,6 +23,7 @@ from engine.config.tree import Config
 from engine.diagnostics import Diagnostic, DiagnosticError, Diagnostics, error, warning
 from engine.eval.functions.table import FunctionContext
 from engine.plan import changes, doubts, imports, removals, triggers
+from engine.plan.blame import Blame
 from engine.plan.context import Context
 from engine.plan.evaluation import Evaluation
 from engine.plan.generate import generated_config
@@ -33,8 +36,9 @@ from engine.plan.objects import as_stored
 from engine.plan.pending import PendingChanges
 from engine.plan.pool import ProviderPool
 from engine.plan.refresh import Refresher
-from engine.plan.scheduler import Scheduler, Work, interrupted
+from engine.plan.scheduler import Scheduler, Work, call, interrupted
 from engine.plan.selection import Selection
+from engine.plan.together import together
 from engine.state.journal import Intent
 from engine.state.ledger import Ledger
 from engine.values.value import Value
@@ -152,6 +156,9 @@ class Walk(Evaluation):
                 self.found.error(
                     "Import target does not exist", f"There is no {wanted.address}.", wanted.range
                 )
+        Scheduler({"destroys": ()}, lambda _: self._plan_destroys(), self.context, self.found).run()
+        if self.context.stop.is_set():
+            raise interrupted()
         self.found.raise_errors()
 
     def _report_doubts(self) -> None:
@@ -205,7 +212,10 @@ class Walk(Evaluation):
                 raise imports.missing_import_target(block)
             at = self.config.bind((), importing_provider(block)).address
             schema = self.pool.schema(at.source, wanted.address.resource, block.range)
-            remote = yield from imports.fetch(wanted, self.pool.at(at, block.range), self.context)
+            provider = Blame(wanted.address, (), block.range).served_by(
+                self.pool.at(at, block.range), self.found
+            )
+            remote = yield from imports.fetch(wanted, provider, self.context)
             value = self.refresher.keep(ObjectAddress(wanted.address), at, remote).marked
             text = generated_config(wanted.address, block.provider, schema, value)
             self._expected.add(wanted.address)
@@ -226,7 +236,7 @@ class Walk(Evaluation):
             yield from self._plan_reads(scopes)
         elif self.options.mode is PlanMode.NORMAL:
             imported = yield from self._fetch_imports(scopes)
-            self._each(scopes, lambda address: self._plan(address, scopes[address], imported.get(address)))
+            yield from self._together(scopes, lambda at: self._plan(at, scopes[at], imported.get(at)))
         if self.options.mode is PlanMode.NORMAL:
             stored = self._stored_in.get(node.resource, ())
             self._each([it for it in stored if it.deposed or it.instance not in scopes], self._remove)
@@ -239,6 +249,41 @@ class Walk(Evaluation):
             if found.error_count >= _ERRORS_PER_BLOCK or self.context.stop.is_set():
                 break
         found.raise_errors()
+
+    def _together(self, addresses: Iterable[A], plan: Callable[[A], Work[None]]) -> Work[None]:
+        """`_each`, for work that may wait on a plugin."""
+        found = Diagnostics()
+
+        def caught(address: A) -> Work[None]:
+            try:
+                yield from plan(address)
+            except DiagnosticError as failure:
+                if found.error_count < _ERRORS_PER_BLOCK:
+                    found.add(
+                        *(replace(it, address=it.address or str(address)) for it in failure.diagnostics)
+                    )
+
+        def going_on(_: A) -> bool:
+            return found.error_count < _ERRORS_PER_BLOCK and not self.context.stop.is_set()
+
+        yield from together(map(caught, takewhile(going_on, addresses)))
+        found.raise_errors()
+
+    def _plan_destroys(self) -> Work[None]:
+        """A plugin may refuse a delete, or warn of it."""
+        deleted = {it.object: it for it in self.changes if it.action is Action.DELETE}
+
+        def ask(address: ObjectAddress) -> Work[None]:
+            change, resource = deleted[address], self.config.resource(address.instance.config)
+            blame = Blame(address, (change.before,), resource.range if resource else None)
+            provider = self.serving(change.provider, change.address, blame)
+            prior = self.refresher.existing[address].remote
+            with blame.provider():
+                yield from call(partial(provider.plan_destroy, change.address.resource.type, prior))
+
+        yield from self._together(
+            (at for at, it in deleted.items() if self.pool.at(it.provider).calls_block), ask
+        )
 
     def _add(self, change: Change) -> None:
         stored = self.state.get(change.object)
@@ -293,7 +338,7 @@ class Walk(Evaluation):
         del self._doubts[instance.address]
         return True
 
-    def _plan(self, address: InstanceAddress, scope: Scope, import_id: str | None) -> None:
+    def _plan(self, address: InstanceAddress, scope: Scope, import_id: str | None) -> Work[None]:
         instance, at = self.instance(address, scope), ObjectAddress(address)
         self._moves.check_not_moved(address)
         instance.check_before(self.checks)
@@ -301,7 +346,7 @@ class Walk(Evaluation):
         if stored and at not in self.refresher.existing:
             self.pool.at(stored.provider, instance.resource.range)
         forced = Reason.TAINTED if stored and stored.tainted else self._asked_to_replace(instance)
-        change = changes.managed_change(self, instance, self.refresher.existing.get(at), forced)
+        change = yield from changes.managed_change(self, instance, self.refresher.existing.get(at), forced)
         self.values[address] = change.after
         instance.check_after(self.checks, change.after)
         self._add(replace(change, import_id=import_id) if import_id else change)

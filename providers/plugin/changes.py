@@ -17,6 +17,7 @@ from engine.values.paths import unknown_as_null
 from engine.values.value import Value
 from providers.plugin import messages
 from providers.plugin.exchange import CLIENT, Exchange
+from providers.plugin.normalize import with_empty_blocks
 from providers.plugin.plugin import NoAnswer
 from providers.plugin.replies import path_of
 
@@ -61,6 +62,7 @@ def plan_destroy(exchange: Exchange, type_name: str, prior: RemoteObject) -> byt
 
 def apply(exchange: Exchange, request: ApplyRequest) -> Applied:
     name, prior = request.type_name, request.prior
+    block = exchange.schema(Mode.MANAGED, name).block
     fields = _fields(exchange, name, prior, request.planned, request.config)
     deleted = prior if request.planned is None else None
     fields["private"] = plan_destroy(exchange, name, deleted) if deleted else request.private
@@ -83,11 +85,14 @@ def apply(exchange: Exchange, request: ApplyRequest) -> Applied:
             return Applied(None, reply.legacy)
         raise ApplyFailed(*exchange.fault(invalid, "returned no object").diagnostics, outcome_unknown=True)
     try:
-        exchange.refuse_write_only(exchange.schema(Mode.MANAGED, name).block, result.value)
+        exchange.refuse_write_only(block, result.value)
         if deleted and not errors:
             raise exchange.fault(invalid, "returned an object from a delete")
     except DiagnosticError as failure:
         errors += failure.diagnostics
     if errors:
         raise ApplyFailed(*errors, partial=replace(result, value=unknown_as_null(result.value)))
-    return Applied(result, reply.legacy)
+    return Applied(
+        result if reply.legacy else replace(result, value=with_empty_blocks(block, result.value)),
+        reply.legacy,
+    )

@@ -250,14 +250,14 @@ class PluginProvider(Provider):
     def close_ephemeral(self, type_name: str, private: bytes) -> None:
         self._configuration.leases.pop(private).close()
 
-    def signature(self, name: str) -> port.Signature:
-        if signature := self._plugin.catalog.function(name):
-            return signature
-        hint = did_you_mean(name, self._plugin.catalog.function_names())
-        raise error("Unknown provider function", f'The provider has no function named "{name}".{hint}')
+    def signature(self, name: str) -> port.Signature | None:
+        return self._plugin.catalog.function(name)
 
     def call_function(self, name: str, arguments: Sequence[Value]) -> Value:
         signature, packed = self.signature(name), []
+        if signature is None:
+            hint = did_you_mean(name, self._plugin.catalog.function_names())
+            raise error("Unknown provider function", f'The provider has no function named "{name}".{hint}')
         for position, argument in enumerate(arguments):
             parameter = signature.parameter(position)
             if not (parameter.unknown or argument.wholly_known):

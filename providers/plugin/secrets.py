@@ -33,10 +33,15 @@ def without_user_info(text: str) -> str:
 
 class Secrets:
     def __init__(self, environ: Mapping[str, str]) -> None:
-        self._seen = {value for name, value in environ.items() if SECRET_NAME.search(name)}
+        self._spellings: set[str] = set()
+        self.add(value for name, value in environ.items() if SECRET_NAME.search(name))
 
     def add(self, secrets: Iterable[str]) -> None:
-        self._seen.update(list(secrets))
+        for secret in secrets:
+            if secret not in self._spellings:
+                escaped = (json.dumps(secret)[1:-1], quote(secret, safe="", errors="replace"))
+                forms = (secret, *escaped, *secret.splitlines())
+                self._spellings.update([form for form in forms if len(form.strip()) >= _SHORTEST])
 
     def add_flagged(self, block: Block, value: Value) -> None:
         """Whatever the schema calls sensitive or write-only."""
@@ -46,9 +51,6 @@ class Secrets:
             self.add(text for _, text, _ in leaves(value) if text not in public)
 
     def hide(self, text: str) -> str:
-        forms = set()
-        for secret in self._seen.copy():
-            forms |= {secret, json.dumps(secret)[1:-1], quote(secret, safe=""), *secret.splitlines()}
-        for form in sorted((it for it in forms if len(it.strip()) >= _SHORTEST), key=len, reverse=True):
+        for form in sorted((it for it in self._spellings.copy() if it in text), key=len, reverse=True):
             text = text.replace(form, _HIDDEN)
         return without_user_info(text)
