@@ -34,6 +34,8 @@ from mergeform import runs
 from mergeform.disk import read_named, write_whole
 from mergeform.folder import WorkingFolder
 from mergeform.initialize import BackendRequest, install_modules, settle_backend
+from mergeform.provider_setup import install_providers
+from providers.plugin.install.reporting import Reporter
 
 FilePath = str | os.PathLike[str]
 
@@ -123,12 +125,15 @@ class Stack:
         self._locking = runs.Locking(True, lock_timeout, _warn)
 
     def init(self, *, backend_config: Mapping[str, Any] | None = None, upgrade: bool = False) -> None:
-        """Installs modules and sets up the backend. It never moves state: that is for the command line."""
+        """Installs modules and providers, and sets up the backend. Only the command line moves state."""
         with _translating():
             inputs = self._inputs()
             request = BackendRequest(backend_config or {}, locking=self._locking)
-            settle_backend(self._folder, self._folder.backend_block(inputs), request)
-            install_modules(self._folder, inputs, upgrade, lambda message: None)
+            block = self._folder.backend_block(inputs)
+            settle_backend(self._folder, block, request)
+            configs = install_modules(self._folder, inputs, upgrade, lambda message: None)
+            state = read_state(self._folder.store(block))
+            install_providers(self._folder, configs, state, Reporter(warn=_warn), upgrade)
 
     def validate(self) -> list[Problem]:
         """Returns the errors and warnings, and raises for neither."""

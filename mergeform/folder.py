@@ -19,6 +19,7 @@ from mergeform.backend_record import BackendRecord, read_record, record_for, wri
 from mergeform.disk import read_named, write_whole
 from providers.backends.base import DEFAULT_WORKSPACE, Backend, check_workspace
 from providers.backends.registry import open_backend
+from providers.plugin.install.reporting import SILENT, Reporter
 from providers.sources.installer import WorkingFiles
 
 CHANGED_BACKEND_ADVICE = (
@@ -28,9 +29,10 @@ CHANGED_BACKEND_ADVICE = (
 
 
 class WorkingFolder:
-    def __init__(self, path: Path, environ: Mapping[str, str]) -> None:
+    def __init__(self, path: Path, environ: Mapping[str, str], reporter: Reporter = SILENT) -> None:
+        """`reporter` hears of a plugin that is installed in the course of a run."""
         self.path = path.absolute()
-        self.environ = environ
+        self.environ, self._reporter = environ, reporter
         self.files = WorkingFiles(self.path, environ)
         self.data_path = self.resolve(environ.get("TF_DATA_DIR") or ".terraform")
         self.record_path = self.data_path / "terraform.tfstate"
@@ -122,10 +124,12 @@ class WorkingFolder:
 
     @contextmanager
     def context(self) -> Iterator[Context]:
+        from mergeform.plugins import FolderPlugins
         from providers.provisioners.registry import provisioners
         from providers.registry import ProviderRegistry
 
-        providers, stop = ProviderRegistry(self.environ, self.path), Event()
+        plugins = FolderPlugins(self, self._reporter)
+        providers, stop = ProviderRegistry(self.environ, self.path, plugins=plugins), Event()
         yield Context(providers, provisioners(self.path, self.environ, stop), stop=stop)
 
 

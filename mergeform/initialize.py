@@ -41,15 +41,17 @@ def install_modules(
     upgrade: bool,
     report: Callable[[str], None],
     test_directory: str = DEFAULT_DIRECTORY,
-) -> Config:
+) -> list[Config]:
+    """The root configuration, and then those that test files run."""
     installer = ModuleInstaller(folder.path, folder.environ, upgrade, report)
     config = load_config(folder.files, inputs, folder.workspace, installer.locate)
     # A test file that cannot be read stops `test`, and need not stop anything else.
     unreadable = Diagnostics()
     suite_files = read_suite_files(folder.files, test_directory, unreadable)
-    load_suite(suite_files, folder.files, inputs, folder.workspace, installer.locate)
+    suite = load_suite(suite_files, folder.files, inputs, folder.workspace, installer.locate)
     installer.finish(config)
-    return replace(config, warnings=[*config.warnings, *DiagnosticError(*unreadable).as_warnings()])
+    warnings = [*config.warnings, *DiagnosticError(*unreadable).as_warnings()]
+    return [replace(config, warnings=warnings), *suite.modules.values()]
 
 
 def read_backend_config(folder: WorkingFolder, given: Sequence[str]) -> dict[str, Any]:

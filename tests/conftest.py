@@ -4,6 +4,7 @@ Servers start when a test first asks for one, once in each pytest process.
 """
 
 import os
+from pathlib import Path
 
 import pytest
 
@@ -11,6 +12,7 @@ from infra.local import aws
 from tests.support import sampling
 
 CLOSED_PORT = "http://127.0.0.1:9"
+NO_REGISTRY = Path(__file__).parent / "support" / "no_registry.tfrc"
 
 
 def pytest_addoption(parser):
@@ -23,6 +25,7 @@ def pytest_configure(config):
         if name.startswith(("AWS_", "TF_", "MERGEFORM_")) or name == sampling.FULL:
             del os.environ[name]
     os.environ.update(aws.environment(CLOSED_PORT), CHECKPOINT_DISABLE="1", SAM_CLI_TELEMETRY="0")
+    os.environ["TF_CLI_CONFIG_FILE"] = str(NO_REGISTRY)
     if config.getoption("--full"):
         os.environ[sampling.FULL] = "1"
 

@@ -187,6 +187,8 @@ class Plan:
     # `Provider.target`, for each configuration that has a change to make.
     provider_targets: Mapping[ProviderAddress, Mapping[str, str]]
     warnings: Sequence[Diagnostic] = ()
+    # By provider source, for each that ran as a plugin: why.
+    plugin_reasons: Mapping[str, str] = field(default_factory=dict)
 
     def schema_of(self, change: Change) -> ResourceSchema:
         return self.schemas[change.provider, change.address.resource.mode, change.address.resource.type]

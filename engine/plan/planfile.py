@@ -75,6 +75,7 @@ def encode_plan(plan: Plan) -> bytes:
             for (provider, mode, type_name), schema in plan.schemas.items()
         ],
         "implementations": plan.implementations,
+        "plugin_reasons": plan.plugin_reasons,
         "provider_targets": {
             str(provider): dict(target) for provider, target in plan.provider_targets.items()
         },
@@ -169,6 +170,7 @@ def _unpack_plan(data: dict[str, Any], unpacker: Unpacker) -> Plan:
             for provider, mode, name, block, version, copies in data["schemas"]
         },
         implementations=data["implementations"],
+        plugin_reasons=data.get("plugin_reasons", {}),
         provider_targets={
             parse_provider_address(at): target for at, target in data["provider_targets"].items()
         },

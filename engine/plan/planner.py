@@ -9,6 +9,7 @@ from engine.addresses import Mode, ProviderAddress
 from engine.config.inputs import root_value
 from engine.config.tree import Config
 from engine.diagnostics import Diagnostic, DiagnosticError, Diagnostics, error, warning
+from engine.plan.choosing import choosing, implementations, plugin_reasons
 from engine.plan.context import Context
 from engine.plan.model import Action, Baseline, Change, OutputChange, Plan, PlanMode, PlanOptions
 from engine.plan.nodes import Kind, provider_node, resource_node
@@ -37,6 +38,7 @@ def baseline_of(ledger: Ledger) -> Baseline:
     return Baseline(stored.lineage if stored else None, stored.serial if stored else 0, ledger.digest)
 
 
+@choosing
 def make_plan(
     config: Config,
     store: StateStore,
@@ -90,7 +92,8 @@ def make_plan(
             },
             snapshot=config.files.to_data(),
             schemas={(at, name.mode, name.type): pool.schema(at.source, name) for at, name in types},
-            implementations={str(at.source): context.providers.implementation(at.source) for at, _ in types},
+            implementations=implementations(context.providers, (at.source for at, _ in types)),
+            plugin_reasons=plugin_reasons(context.providers),
             provider_targets=_targets(walk, changes),
             warnings=list(found),
         )

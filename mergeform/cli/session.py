@@ -19,6 +19,7 @@ from mergeform.cli.terminal import Terminal
 if TYPE_CHECKING:
     from engine.config.inputs import VariableInput
     from engine.config.tree import Config
+    from engine.diagnostics import Diagnostic
     from engine.plan.context import Context
     from engine.ports.store import StateStore
     from engine.state.model import State
@@ -65,15 +66,19 @@ class Session:
 
     @cached_property
     def folder(self) -> WorkingFolder:
+        from mergeform.cli.downloads import reporter_on
         from mergeform.folder import WorkingFolder
 
-        return WorkingFolder(self.path, self.environ)
+        return WorkingFolder(self.path, self.environ, reporter_on(self.terminal.err, self.warn))
+
+    def warn(self, diagnostic: Diagnostic) -> None:
+        self.view.diagnostics([diagnostic])
 
     @cached_property
     def locking(self) -> Locking:
         from mergeform.runs import Locking
 
-        return Locking(self.settings.lock, self.settings.lock_timeout, lambda it: self.view.diagnostics([it]))
+        return Locking(self.settings.lock, self.settings.lock_timeout, self.warn)
 
     @property
     def may_ask(self) -> bool:

@@ -7,10 +7,13 @@ import click
 
 from engine.diagnostics import error
 from engine.render.lines import Line, Span, Style
+from engine.state.ledger import read_state
 from mergeform.cli.command import command, input_flag, lock_flags, test_directory_flag, variable_flags
+from mergeform.cli.downloads import reporter_on
 from mergeform.cli.flags import switch, valued
 from mergeform.cli.session import Session
 from mergeform.initialize import BackendRequest, install_modules, read_backend_config, settle_backend
+from mergeform.provider_setup import install_providers
 from providers.sources.installer import fetch_module
 
 
@@ -27,15 +30,17 @@ from providers.sources.installer import fetch_module
 @switch("-migrate-state", "Copy the state from the previous backend, after asking.")
 @switch("-force-copy", "Like -migrate-state, without asking.")
 @switch("-get", "Install no modules.", default=True, to="install")
-@switch("-upgrade", "Install the newest modules that the constraints allow.")
-@valued("-from-module", "SOURCE", "First copy this module into the folder, which must be empty.")
+@switch("-upgrade", "Install the newest modules and providers that the constraints allow.")
 @valued(
-    "-lockfile",
-    "readonly",
-    "Leave .terraform.lock.hcl as it is, which mergeform always does.",
-    type=click.Choice(["readonly"]),
-    expose_value=False,
+    "-plugin-dir",
+    "DIR",
+    "Install providers from this folder alone. May be repeated.",
+    to="plugin_dirs",
+    multiple=True,
+    type=click.Path(),
 )
+@valued("-from-module", "SOURCE", "First copy this module into the folder, which must be empty.")
+@valued("-lockfile", "readonly", "Leave .terraform.lock.hcl as it is.", type=click.Choice(["readonly"]))
 @test_directory_flag
 @variable_flags
 @input_flag
@@ -49,18 +54,23 @@ def init(
     force_copy: bool,
     install: bool,
     upgrade: bool,
+    plugin_dirs: tuple[str, ...],
+    lockfile: str | None,
     from_module: str | None,
     test_directory: str,
 ) -> None:
-    """Install modules, and set up or change the backend."""
+    """Install modules and providers, and set up or change the backend."""
     folder, migrate = session.folder, migrate_state or force_copy
     if reconfigure and migrate:
         raise error("Incompatible options", "-reconfigure copies no state, so it cannot be used to migrate.")
+    if upgrade and lockfile:
+        raise error("Incompatible options", "-upgrade changes the lock file, so it cannot be read-only.")
     if from_module:
         _copy_module(session, from_module)
     if not folder.has_configuration:
         session.out.say("This folder has no configuration files, so there is nothing to initialize.")
         return
+    state = None
     if backend:
         settings = read_backend_config(folder, backend_config)
         request = BackendRequest(
@@ -70,15 +80,15 @@ def init(
         for workspace in settle_backend(folder, block, request):
             session.out.say(f'Copied the state of workspace "{workspace}".')
         session.out.say(f'Using the "{block.type if block else "local"}" backend.')
-    config = (
+        state = read_state(folder.store(block))
+    configs = (
         install_modules(folder, session.inputs, upgrade, session.out.say, test_directory)
         if install
-        else session.config()
+        else [session.config()]
     )
-    with session.context() as context:
-        for source in config.provider_sources():
-            session.out.say(f"Using the {context.providers.implementation(source)} provider for {source}.")
-    session.view.diagnostics(config.warnings)
+    reporter = reporter_on(session.out, session.warn)
+    install_providers(folder, configs, state, reporter, upgrade, plugin_dirs, readonly=bool(lockfile))
+    session.view.diagnostics(configs[0].warnings)
     session.out.show([Line(), Line(Span("mergeform has been successfully initialized!", Style.SUCCESS))])
 
 
@@ -103,6 +113,5 @@ def _copy_module(session: Session, source: str) -> None:
 def get(session: Session, update: bool, test_directory: str) -> None:
     """Install modules."""
     if session.folder.has_configuration:
-        session.view.diagnostics(
-            install_modules(session.folder, session.inputs, update, session.out.say, test_directory).warnings
-        )
+        root, *_ = install_modules(session.folder, session.inputs, update, session.out.say, test_directory)
+        session.view.diagnostics(root.warnings)

@@ -1,7 +1,7 @@
-"""What OpenTofu's CLI configuration and TF_TOKEN_ variables say about registry hosts."""
+"""OpenTofu's CLI configuration, and what it and TF_TOKEN_ variables say about registry hosts."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,12 +10,12 @@ from typing import Any
 from engine.config import arguments
 from engine.diagnostics import DiagnosticError, error
 from engine.eval.expressions import evaluate_constant
+from engine.syntax.body import Body
 from engine.syntax.files import parse_file
 from engine.values.codec import to_data
 
 _BLOCKS = arguments.schema("", credentials=("host",), host=("host",), credentials_helper=("name",))
-# Its quoted argument names are the one piece of HCL 1 in common use that HCL 2 rejects.
-_DEV_OVERRIDES = re.compile(rb'^[ \t]*dev_overrides\s*\{(?:"[^"\n]*"|[^"}])*\}', re.MULTILINE)
+_DEV_OVERRIDES = re.compile(rb"^([ \t]*dev_overrides)[ \t]*\{", re.MULTILINE)
 
 
 @dataclass
@@ -41,20 +41,24 @@ def token_variable(host: str) -> str:
 
 def read_host_settings(environ: Mapping[str, str]) -> HostSettings:
     settings = HostSettings()
+    read_cli_config(environ, lambda body: _read(body, settings))
+    for name, token in environ.items():
+        if name.startswith("TF_TOKEN_") and token.strip():
+            host = name.removeprefix("TF_TOKEN_").replace("__", "-").replace("_", ".")
+            settings.tokens[host_name(host)] = token.strip()
+    return settings
+
+
+def read_cli_config(environ: Mapping[str, str], read: Callable[[Body], None]) -> None:
     for path in _files(environ):
         try:
-            _read(path, settings)
+            read(_parse(path))
         except DiagnosticError as failure:
             # The line is not quoted, since it may hold a token.
             first = failure.diagnostics[0]
             raise error(
                 "Cannot read the CLI configuration", f"{first.range or path}: {first.summary}."
             ) from None
-    for name, token in environ.items():
-        if name.startswith("TF_TOKEN_") and token.strip():
-            host = name.removeprefix("TF_TOKEN_").replace("__", "-").replace("_", ".")
-            settings.tokens[host_name(host)] = token.strip()
-    return settings
 
 
 def _files(environ: Mapping[str, str]) -> list[Path]:
@@ -69,12 +73,16 @@ def _files(environ: Mapping[str, str]) -> list[Path]:
     return found
 
 
-def _read(path: Path, settings: HostSettings) -> None:
-    data = _DEV_OVERRIDES.sub(lambda block: b"\n" * block[0].count(b"\n"), path.read_bytes())
+def _parse(path: Path) -> Body:
+    # These files are HCL 1, which quotes the names in dev_overrides, and has no interpolation.
+    data = _DEV_OVERRIDES.sub(rb"\1 = {", path.read_bytes()).replace(b"${", b"$${")
     # Whatever its name, a file may be JSON.
     is_json = data.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"{")
-    name = f"{path}.json" if is_json and path.suffix != ".json" else str(path)
-    content, _ = parse_file(name, data).partial_content(_BLOCKS)
+    return parse_file(f"{path}.json" if is_json and path.suffix != ".json" else str(path), data)
+
+
+def _read(body: Body, settings: HostSettings) -> None:
+    content, _ = body.partial_content(_BLOCKS)
     for block in content.blocks:
         if block.type == "credentials_helper":
             settings.has_helper = True

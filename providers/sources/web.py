@@ -24,7 +24,7 @@ LONGEST_PAUSE = 30
 
 _TIMEOUT = httpx.Timeout(60, connect=10)
 _PASSING = (429, 500, 502, 503, 504)
-_FAILED = "Cannot download the module"
+FAILED = "Cannot download the module"
 
 # The bearer token for a URL, if it has one.
 Tokens = Callable[[httpx.URL], str | None]
@@ -33,7 +33,7 @@ Tokens = Callable[[httpx.URL], str | None]
 class Refusal(DiagnosticError):
     def __init__(self, url: httpx.URL, status: int) -> None:
         answer = f"{shown(url)} answered {status} {httpx.codes.get_reason_phrase(status)}".strip()
-        super().__init__(*error(_FAILED, f"{answer}.").diagnostics)
+        super().__init__(*error(FAILED, f"{answer}.").diagnostics)
         self.url, self.status = url, status
 
 
@@ -58,7 +58,7 @@ class Web:
             for chunk in reply.iter_bytes():
                 body += chunk
                 if len(body) > MAX_PAGE_BYTES:
-                    raise error(_FAILED, f"{shown(reply.url)} sent more than {MAX_PAGE_BYTES:,} bytes.")
+                    raise error(FAILED, f"{shown(reply.url)} sent more than {MAX_PAGE_BYTES:,} bytes.")
             return Page(reply.url, reply.headers, body.decode("utf-8-sig", "replace"))
 
     @contextmanager
@@ -76,10 +76,10 @@ class Web:
                         raise Refusal(url, reply.status_code)
                 url = _redirected(url, reply.next_request.url)
         except (httpx.InvalidURL, UnicodeError):
-            raise error(_FAILED, "The address, or one that it leads to, is not a valid URL.") from None
+            raise error(FAILED, "The address, or one that it leads to, is not a valid URL.") from None
         except httpx.HTTPError as failure:
-            raise error(_FAILED, f"{shown(url)}: {type(failure).__name__}: {failure}") from None
-        raise error(_FAILED, f"{shown(url)} is the last of more than {MAX_REDIRECTS} redirects.")
+            raise error(FAILED, f"{shown(url)}: {type(failure).__name__}: {failure}") from None
+        raise error(FAILED, f"{shown(url)} is the last of more than {MAX_REDIRECTS} redirects.")
 
     @cached_property
     def _tls(self) -> ssl.SSLContext:
@@ -87,7 +87,7 @@ class Web:
             return tls_context(self._environ, True, None, None)
         except DiagnosticError:
             raise error(
-                _FAILED, "SSL_CERT_FILE and SSL_CERT_DIR must name certificates in PEM form."
+                FAILED, "SSL_CERT_FILE and SSL_CERT_DIR must name certificates in PEM form."
             ) from None
 
     def _client(self, url: httpx.URL) -> httpx.Client:
@@ -126,7 +126,7 @@ class Web:
         except (netrc.NetrcParseError, UnicodeError):
             # Its message would quote the file.
             raise error(
-                _FAILED, f"{path} is not a valid netrc file in UTF-8 without a byte order mark."
+                FAILED, f"{path} is not a valid netrc file in UTF-8 without a byte order mark."
             ) from None
         found = machines.hosts.get(url.netloc.decode()) or machines.hosts.get(url.host)
         return (found[0], found[2] or "") if found else None
@@ -134,7 +134,7 @@ class Web:
 
 def _redirected(url: httpx.URL, onward: httpx.URL) -> httpx.URL:
     if onward.scheme not in (url.scheme, "https"):
-        raise error(_FAILED, f"{shown(url)} redirects to {shown(onward)}, which is not https.")
+        raise error(FAILED, f"{shown(url)} redirects to {shown(onward)}, which is not https.")
     same_host = (onward.scheme, onward.netloc) == (url.scheme, url.netloc)
     return onward.copy_with(userinfo=url.userinfo) if same_host and url.userinfo else onward
 
@@ -153,7 +153,7 @@ def onward_package(location: str, page: httpx.URL) -> Package:
         package = parse_package(location)
     except DiagnosticError as failure:
         detail = f"{shown(page)} points to a source that we cannot use. {failure.diagnostics[0].detail}"
-        raise error(_FAILED, detail) from None
+        raise error(FAILED, detail) from None
     if package.getter == "file" or package.url.lower().startswith("file:"):
-        raise error(_FAILED, f"{shown(page)} points to a path on this machine, which a server may not do.")
+        raise error(FAILED, f"{shown(page)} points to a path on this machine, which a server may not do.")
     return package
