@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 
 from engine.addresses import Mode
+from engine.apply.allowance import Allowance
 from engine.apply.result import ApplyResult, Outcome
 from engine.apply.walk import ApplyWalk
 from engine.config.inputs import VariableInput
@@ -62,7 +63,8 @@ def apply_plan(
             Diagnostic("Saved plan is stale", "The state has changed since it was made. Plan again.")
         )
     with closing(ProviderPool(context.providers)) as pool:
-        walk = ApplyWalk(plan, config or plan_config(plan, files, inputs), context, pool, ledger)
+        allowance = Allowance(deadline, resuming)
+        walk = ApplyWalk(plan, config or plan_config(plan, files, inputs), context, pool, ledger, allowance)
         if not resuming:
             ledger.begin(plan.id, plan.prior_state)
         needs = {index: operation.after for index, operation in enumerate(plan.operations)}

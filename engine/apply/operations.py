@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from functools import partial
 
 from engine.addresses import ObjectAddress
+from engine.apply.allowance import PROVISIONING_SECONDS, Allowance
 from engine.apply.provision import run_provisioners
 from engine.config.module import ProvisionerBlock
 from engine.diagnostics import DiagnosticError, error
@@ -22,7 +23,7 @@ from engine.plan.namespace import Scope
 from engine.plan.objects import as_remote, as_stored, marked, same, visible_id
 from engine.plan.provisioning import destroy_provisioners
 from engine.plan.refresh import recover
-from engine.plan.scheduler import Work, outcome_of
+from engine.plan.scheduler import NotStarted, Postponed, Work, call, outcome_of
 from engine.ports.provider import (
     Applied,
     ApplyFailed,
@@ -41,8 +42,17 @@ from engine.values.value import Value
 
 
 class ObjectOperation:
-    def __init__(self, walk: Evaluation, ledger: Ledger, index: int, change: Change, depose_key: str) -> None:
+    def __init__(
+        self,
+        walk: Evaluation,
+        ledger: Ledger,
+        allowance: Allowance,
+        index: int,
+        change: Change,
+        depose_key: str,
+    ) -> None:
         assert ledger.run
+        self._allowance = allowance
         self._walk, self._ledger, self._index, self._change = walk, ledger, index, change
         self._type_name = change.address.resource.type
         self._aside = (
@@ -85,7 +95,7 @@ class ObjectOperation:
                 self._ledger.put(self._aside, self._ledger.state.get(address))
             self._ledger.put(address, stored(remote, tainted))
 
-        with self._reported(Activity.CREATE, address):
+        def make() -> Work[RemoteObject]:
             if self._resumed and self._resumed.attempt.handle is None:
                 found = yield from recover(instance.provider, schema, self._resumed)
                 if found:
@@ -107,18 +117,32 @@ class ObjectOperation:
                 keep(made.result)
                 raise
             keep(made.result, tainted=bool(blocks))
-            value = self._walk.values[instance.address] = marked(
-                schema, made.result.value, configured.sensitive
-            )
+            return made.result
+
+        made_before = self._resumed and self._resumed.step == "made" and self._ledger.state.get(address)
+        if not made_before:
+            self._allowance.require(self._blocks_for("create"))
+        with self._reported(Activity.CREATE, address):
+            if made_before:
+                remote = as_remote(instance.provider, schema, instance.address, made_before)
+            else:
+                remote = yield from make()
+            value = self._walk.values[instance.address] = marked(schema, remote.value, configured.sensitive)
             if blocks:
+                self._wait_for_time_to_provision()
                 yield from self._provision(blocks, instance.with_self(value))
-                keep(made.result, tainted=False)
+                keep(remote, tainted=False)
 
     def update(self, instance: ResourceInstance) -> Work[None]:
         address, schema = self._change.object, instance.schema
         earlier = self._ledger.state.get(address)
         assert earlier
-        prior = as_remote(instance.provider, schema, instance.address, earlier)
+        self._allowance.require(self._blocks_for("update"))
+        prior = yield from self._as_left(
+            "update", as_remote(instance.provider, schema, instance.address, earlier)
+        )
+        if prior is None:
+            raise error("The object is gone", "It was deleted while its update was cut off. Plan again.")
         configured, planned, config = self._final_plan(instance, prior)
 
         def keep(
@@ -157,13 +181,36 @@ class ObjectOperation:
                 address, as_stored(schema, change.provider, remote, stored.sensitive_paths, stored)
             )
 
+        blocks, scope = destroy_provisioners(self._walk, change.address, change.before)
+        if self._resumed or stored.tainted or address.deposed:
+            blocks = ()
+        self._allowance.require(self._blocks_for("delete") + (PROVISIONING_SECONDS if blocks else 0))
         with self._reported(Activity.DELETE, address):
-            if not (self._resumed or stored.tainted or address.deposed):
-                yield from self._provision(*destroy_provisioners(self._walk, change.address, change.before))
+            yield from self._provision(blocks, scope)
             self._intend_repeatable("delete", address)
-            request = ApplyRequest(self._type_name, prior, None, None, prior.private, self._attempt())
-            yield from self._apply(request, keep)
+            if left := (yield from self._as_left("delete", prior)):
+                request = ApplyRequest(self._type_name, left, None, None, left.private, self._attempt())
+                yield from self._apply(request, keep)
             self._ledger.put(address, None)
+
+    def _blocks_for(self, step: str) -> float:
+        value = self._change.before if step == "delete" else self._change.after
+        provider = self._walk.pool.at(self._change.provider)
+        return provider.blocks_for(self._type_name, step, value.deeply_unmarked())
+
+    def _as_left(self, step: str, prior: RemoteObject) -> Work[RemoteObject | None]:
+        """A call that blocks keeps no handle, so only a read can tell how far a cut-off one got."""
+        if not (self._resumed and self._blocks_for(step)):
+            return prior
+        provider = self._walk.pool.at(self._change.provider)
+        return (yield from call(partial(provider.read, self._type_name, prior)))
+
+    def _wait_for_time_to_provision(self) -> None:
+        try:
+            self._allowance.require(PROVISIONING_SECONDS)
+        except Postponed:
+            self._intend(Intent("made", self._change.object, _new_attempt()))
+            raise
 
     def _final_plan(
         self, instance: ResourceInstance, prior: RemoteObject | None
@@ -200,6 +247,7 @@ class ObjectOperation:
         while True:
             apply = partial(provider.apply, request)
             (answer,) = (yield [apply]) if provider.has_remote_objects else [outcome_of(apply)]
+            self._allowance.progressed = True
             if isinstance(answer, Pending):
                 self._note(answer, keep if creating else None)
                 request = replace(request, attempt=replace(request.attempt, handle=answer.handle))
@@ -214,6 +262,9 @@ class ObjectOperation:
                 self._in_doubt = False
             elif isinstance(answer, ApplyFailed) and answer.outcome_unknown:
                 self._in_doubt = creating and provider.has_remote_objects
+            elif isinstance(answer, NotStarted) and creating and request.attempt.handle is not None:
+                # Nothing is wrong with the object, so the next run must finish it, and not replace it.
+                self._in_doubt = True
             raise answer
 
     def _note(self, pending: Pending, keep: Callable[[RemoteObject], None] | None) -> None:
@@ -234,6 +285,7 @@ class ObjectOperation:
         if blocks:
             self._intend(Intent("provision", self._change.object, _new_attempt()))
             yield from run_provisioners(self._walk, self._change.object, blocks, scope)
+            self._allowance.progressed = True
 
     def _refuse_cut_off_provisioner(self) -> None:
         if self._resumed and self._resumed.step == "provision":

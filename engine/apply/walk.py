@@ -3,6 +3,7 @@
 import hashlib
 
 from engine.addresses import InstanceAddress, Mode, ObjectAddress
+from engine.apply.allowance import Allowance
 from engine.apply.operations import ObjectOperation
 from engine.config.tree import Config
 from engine.diagnostics import Diagnostic, DiagnosticError, error
@@ -23,12 +24,18 @@ from engine.values.value import Value
 
 class ApplyWalk(Evaluation):
     def __init__(
-        self, plan: Plan, config: Config, context: Context, pool: ProviderPool, ledger: Ledger
+        self,
+        plan: Plan,
+        config: Config,
+        context: Context,
+        pool: ProviderPool,
+        ledger: Ledger,
+        allowance: Allowance,
     ) -> None:
         functions = FunctionContext(config.files, plan.created_at, applying=True)
         stored = dict.fromkeys(it.provider for _, it in plan.prior_state.objects())
         super().__init__(config, context, pool, functions, root_variables(config), stored)
-        self.plan, self.ledger = plan, ledger
+        self.plan, self.ledger, self._allowance = plan, ledger, allowance
         self.tolerant = plan.options.mode is not PlanMode.NORMAL
         self._nodes = {str(node): node for node in self.graph.needs}
         self._scopes: dict[InstanceAddress, Scope] = {}
@@ -81,7 +88,8 @@ class ApplyWalk(Evaluation):
             self._verify(change)
         if step is Step.VERIFY or index in run.done:
             return
-        operation = ObjectOperation(self, self.ledger, index, change, depose_key(self.plan.id, subject))
+        aside = depose_key(self.plan.id, subject)
+        operation = ObjectOperation(self, self.ledger, self._allowance, index, change, aside)
         try:
             yield from self._perform(step, operation, change)
         except DiagnosticError as failure:

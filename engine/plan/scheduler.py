@@ -26,6 +26,14 @@ Work = Generator[Sequence[Callable[[], Any]] | float, Any, T]
 _STOP_POLL_SECONDS = 0.1
 
 
+class Postponed(Exception):
+    """Raised by a task that must be left to a later run. The others carry on."""
+
+
+class NotStarted(DiagnosticError):
+    """The answer to a call that was never made."""
+
+
 def call(function: Callable[[], T]) -> Work[T]:
     (outcome,) = yield [function]
     if isinstance(outcome, DiagnosticError):
@@ -85,11 +93,12 @@ class Scheduler(Generic[K]):
         self._sleepers: list[tuple[float, int, _Running[K]]] = []
         self._answers: SimpleQueue[tuple[_Running[K], int, Any]] = SimpleQueue()
         self._calling = 0
+        self._postponed = False
 
     @property
     def resume_after(self) -> float:
         """How long until there is something to do, after a run that was cut short."""
-        if (self._ready and self._has_room()) or not self._sleepers:
+        if self._postponed or (self._ready and self._has_room()) or not self._sleepers:
             return 0
         return max(0, self._sleepers[0][0] - time.monotonic())
 
@@ -104,7 +113,7 @@ class Scheduler(Generic[K]):
                     self.context.stop.wait(max(0, self._sleepers[0][0] - time.monotonic()))
                 elif not self._outbox:
                     break
-        self.cut_short = bool(self._ready or self._sleepers)
+        self.cut_short = bool(self._ready or self._sleepers or self._postponed)
 
     def _open_at(self, moment: float) -> bool:
         late = self.deadline is not None and max(moment, time.monotonic()) >= self.deadline
@@ -131,6 +140,8 @@ class Scheduler(Generic[K]):
                 request = task.work.send([])
         except StopIteration:
             self._finish(task.key)
+        except Postponed:
+            self._postponed = True
         except DiagnosticError as failure:
             self.found.add(*failure.diagnostics)
         except ValueProblem as problem:
@@ -161,7 +172,8 @@ class Scheduler(Generic[K]):
                 self.halted = True
         for task in outbox:
             if self.halted:
-                self._advance(task, [error("Not started", "The run had to stop first.")] * len(task.calls))
+                refusal = NotStarted(Diagnostic("Not started", "The run had to stop first."))
+                self._advance(task, [refusal] * len(task.calls))
                 continue
             self._calling += 1
             for position in range(len(task.calls)):
