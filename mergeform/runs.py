@@ -24,7 +24,7 @@ T = TypeVar("T")
 class Locking:
     enabled: bool = True
     timeout: float = 0
-    # Hears of a lock that could not be released, which must not hide how the run itself ended.
+    # Hears of each wait, and of a lock that could not be released, which must not hide how the run ended.
     warn: Callable[[Diagnostic], None] = lambda diagnostic: None
 
     @contextmanager
@@ -32,7 +32,7 @@ class Locking:
         if not self.enabled:
             yield None
             return
-        lock = store.lock(operation, timeout=self.timeout)
+        lock = store.lock(operation, timeout=self.timeout, tell=lambda text: self.warn(warning(text)))
         try:
             yield lock
         finally:

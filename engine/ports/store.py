@@ -1,8 +1,12 @@
 """Where one workspace's state, journal and lock are kept. The engine owns the bytes' formats."""
 
+from collections.abc import Callable
 from typing import Protocol
 
 from engine.diagnostics import DiagnosticError
+
+# Hears a sentence about a wait that is beginning.
+Tell = Callable[[str], None]
 
 
 class StateLocked(DiagnosticError):
@@ -54,10 +58,13 @@ class StateStore(Protocol):
     def write(self, data: bytes) -> None:
         """Atomic, and refused if the state is no longer what this store last read or wrote."""
 
-    def lock(self, operation: str, owner: str | None = None, timeout: float = 0) -> Lock:
+    def lock(
+        self, operation: str, owner: str | None = None, timeout: float = 0, tell: Tell | None = None
+    ) -> Lock:
         """Raises `StateLocked` after `timeout` seconds. `operation` is such as "OperationTypeApply".
 
-        `owner` names a run that spans processes: it gets its own suspended lock back at once.
+        `owner` names a run that spans processes: it gets its own suspended lock back at once. With `tell`,
+        a lease that nobody renews is waited out and taken over, however short the timeout.
         """
 
     def force_unlock(self, lock_id: str) -> None: ...

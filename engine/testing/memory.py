@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from engine.diagnostics import error
-from engine.ports.store import Lock
+from engine.ports.store import Lock, Tell
 
 
 @dataclass
@@ -32,7 +32,9 @@ class MemoryStore:
     def write(self, data: bytes) -> None:
         self.data = data
 
-    def lock(self, operation: str, owner: str | None = None, timeout: float = 0) -> Lock:
+    def lock(
+        self, operation: str, owner: str | None = None, timeout: float = 0, tell: Tell | None = None
+    ) -> Lock:
         raise error("No lock", "A state in memory has one user, and so no lock.")
 
     def force_unlock(self, lock_id: str) -> None:

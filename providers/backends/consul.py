@@ -11,7 +11,7 @@ from itertools import groupby
 from pathlib import Path
 
 from engine.diagnostics import DiagnosticError, error
-from engine.ports.store import Lock
+from engine.ports.store import Lock, Tell
 from providers.backends import disk
 from providers.backends.base import DEFAULT_WORKSPACE, check_deletable, check_workspace
 from providers.backends.consul_client import (
@@ -133,7 +133,9 @@ class ConsulStore:
             raise changed(self.location)
         self._seen = found
 
-    def lock(self, operation: str, owner: str | None = None, timeout: float = 0) -> Lock:
+    def lock(
+        self, operation: str, owner: str | None = None, timeout: float = 0, tell: Tell | None = None
+    ) -> Lock:
         if not self._backend.locking:
             return NoLock()
 
@@ -142,7 +144,7 @@ class ConsulStore:
             lock.acquire(operation)
             return lock
 
-        self._lock = wait_for_lock(attempt, timeout, self._backend.timing)
+        self._lock = wait_for_lock(attempt, timeout, self._backend.timing, tell)
         self.journal.forget()
         return self._lock
 

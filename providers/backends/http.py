@@ -16,7 +16,7 @@ from typing import BinaryIO
 import httpx
 
 from engine.diagnostics import error
-from engine.ports.store import Lock
+from engine.ports.store import Lock, Tell
 from providers.backends import disk
 from providers.backends.base import DEFAULT_WORKSPACE, check_deletable
 from providers.backends.locking import LockInfo, NoLock, Timing, changed, lock_lost, locked, wait_for_lock
@@ -169,11 +169,13 @@ class HttpStore:
             raise locked(self.location, LockInfo.decode(reply.content))
         self._seen = data
 
-    def lock(self, operation: str, owner: str | None = None, timeout: float = 0) -> Lock:
+    def lock(
+        self, operation: str, owner: str | None = None, timeout: float = 0, tell: Tell | None = None
+    ) -> Lock:
         endpoint = self._backend.lock
         if endpoint is None:
             return NoLock()
-        self._lock = wait_for_lock(lambda: self._try_lock(endpoint, operation), timeout, Timing())
+        self._lock = wait_for_lock(lambda: self._try_lock(endpoint, operation), timeout, Timing(), tell)
         return self._lock
 
     def force_unlock(self, lock_id: str) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from engine.diagnostics import error
+from engine.ports.store import Tell
 from providers.backends import disk
 from providers.backends.base import DEFAULT_WORKSPACE, check_deletable, check_workspace
 from providers.backends.locking import (
@@ -116,8 +117,10 @@ class LocalStore:
             self._replace(self._path.resolve(), data)
         self._seen = data
 
-    def lock(self, operation: str, owner: str | None = None, timeout: float = 0) -> LocalLock:
-        self._lock = wait_for_lock(lambda: self._try_lock(operation), timeout, Timing())
+    def lock(
+        self, operation: str, owner: str | None = None, timeout: float = 0, tell: Tell | None = None
+    ) -> LocalLock:
+        self._lock = wait_for_lock(lambda: self._try_lock(operation), timeout, Timing(), tell)
         self._backed_up = False
         return self._lock
 

@@ -2,6 +2,7 @@
 
 import getpass
 import json
+import math
 import socket
 import time
 import uuid
@@ -11,11 +12,12 @@ from datetime import UTC, datetime
 from typing import TypeVar
 
 from engine.diagnostics import Diagnostic, DiagnosticError, error
-from engine.ports.store import LockLost, StateLocked
+from engine.ports.store import LockLost, StateLocked, Tell
 from engine.values.jsontext import dump_json
 
 T = TypeVar("T")
 
+_WATCH_SECONDS = 1
 _FIELDS = ("ID", "Operation", "Info", "Who", "Version", "Created", "Path")
 
 
@@ -82,17 +84,43 @@ class NoLock:
         pass
 
 
-def wait_for_lock(attempt: Callable[[], T], timeout: float, timing: Timing) -> T:
+class Leased(StateLocked):
+    """Held under a lease that lapses soon, at `expires`, unless its holder is alive to renew it."""
+
+    def __init__(self, refusal: StateLocked, who: str, expires: float) -> None:
+        super().__init__(*refusal.diagnostics)
+        self.who, self.expires = who, expires
+
+
+def wait_for_lock(attempt: Callable[[], T], timeout: float, timing: Timing, tell: Tell | None = None) -> T:
     deadline, pause = timing.now() + timeout, 0.25
+    first: StateLocked | None = None
     while True:
         try:
             return attempt()
-        except StateLocked:
-            remaining = deadline - timing.now()
+        except StateLocked as refusal:
+            now, first = timing.now(), first or refusal
+            remaining = deadline - now
+            watching = (
+                isinstance(first, Leased) and isinstance(refusal, Leased) and first.expires == refusal.expires
+            )
+            if tell and watching:
+                remaining = max(remaining, _WATCH_SECONDS)
             if remaining <= 0:
                 raise
+            if tell and refusal is first:
+                tell(_awaited(refusal, now, timeout))
         timing.sleep(min(pause, remaining))
         pause = min(pause * 2, 4)
+
+
+def _awaited(refusal: StateLocked, now: float, timeout: float) -> str:
+    if not isinstance(refusal, Leased):
+        return f"The state is locked. Waiting for up to {timeout:g} s."
+    return (
+        f"{refusal.who[:200]} holds the lock. If that run has stopped, its lease lapses in "
+        f"{math.ceil(refusal.expires - now)} s, and this run then takes over."
+    )
 
 
 def locked(location: str, holder: LockInfo, advice: str | None = None) -> StateLocked:

@@ -8,7 +8,7 @@ import posixpath
 from typing import Any, NoReturn
 
 from engine.diagnostics import DiagnosticError, error
-from engine.ports.store import Lock
+from engine.ports.store import Lock, Tell
 from providers.backends.base import DEFAULT_WORKSPACE, check_deletable, check_workspace
 from providers.backends.locking import LockInfo, NoLock, Timing, changed, wait_for_lock
 from providers.backends.s3_journal import S3Journal
@@ -115,16 +115,18 @@ class S3Store:
                 "refuses the state.",
             ) from None
 
-    def lock(self, operation: str, owner: str | None = None, timeout: float = 0) -> Lock:
+    def lock(
+        self, operation: str, owner: str | None = None, timeout: float = 0, tell: Tell | None = None
+    ) -> Lock:
         if not self._slots:
             return NoLock()
 
         def attempt() -> S3Lock:
             lock = self._new_lock(operation, owner)
-            lock.acquire(self._fence)
+            lock.acquire(self._fence, tell)
             return lock
 
-        self._guard.lock = wait_for_lock(attempt, timeout, self._timing)
+        self._guard.lock = wait_for_lock(attempt, timeout, self._timing, tell)
         self.journal.forget()
         return self._guard.lock
 

@@ -13,8 +13,9 @@ from dataclasses import asdict, dataclass, replace
 from typing import NamedTuple
 
 from engine.diagnostics import DiagnosticError
+from engine.ports.store import StateLocked, Tell
 from providers.backends.lease import Lease
-from providers.backends.locking import LockInfo, Timing, locked, wrong_lock
+from providers.backends.locking import Leased, LockInfo, Timing, locked, wrong_lock
 from providers.backends.s3_objects import Items, Objects, Stored
 
 # The number is the format's version. A lease of any other version is treated like Terraform's lock.
@@ -67,7 +68,7 @@ class S3Lock(Lease):
     def id(self) -> str:
         return self._info.id
 
-    def acquire(self, fence: Callable[[], None]) -> None:
+    def acquire(self, fence: Callable[[], None], tell: Tell | None = None) -> None:
         """`fence` must leave the last holder unable to write. It is called only in a takeover."""
         now = self._timing.now()
         displaced: dict[Slot, Stored | None] = {}
@@ -80,7 +81,7 @@ class S3Lock(Lease):
             if lapsed:
                 fence()
             if calling := [terms.expires for terms in lapsed if not terms.suspended]:
-                self._timing.sleep(max(0, max(calling) + self._timing.settle - self._timing.now()))
+                self._let_calls_end(max(calling), tell)
             self.check()
         except BaseException:
             self._put_back(displaced)
@@ -119,6 +120,21 @@ class S3Lock(Lease):
                 self.check()
             self._end("it is suspended")
 
+    def _let_calls_end(self, lapsed_at: float, tell: Tell | None) -> None:
+        seconds = lapsed_at + self._timing.settle - self._timing.now()
+        if seconds > 0:
+            if tell:
+                tell(
+                    "Took over the lock of a run that has stopped. "
+                    f"Waiting {math.ceil(seconds)} s for its last calls to end."
+                )
+            self._timing.sleep(seconds)
+
+    def _refusal(self, holder: LockInfo, terms: Terms, now: float) -> StateLocked:
+        refusal = locked(self._location, holder, _advice(terms, now))
+        soon = not terms.suspended and terms.expires - now <= 2 * self._timing.lease
+        return Leased(refusal, holder.who, terms.expires) if soon else refusal
+
     def _take(self, slot: Slot, now: float, displaced: dict[Slot, Stored | None]) -> None:
         found = slot.place.get(slot.key)
         if found:
@@ -129,7 +145,7 @@ class S3Lock(Lease):
             if self._resumes(terms):
                 self._info = replace(self._info, id=holder.id, created=holder.created)
             elif now <= terms.expires:
-                raise locked(self._location, holder, _advice(terms, now))
+                raise self._refusal(holder, terms, now)
         displaced[slot] = found
         version = slot.place.put(
             slot.key, self._body(now + self._timing.lease), found.version if found else None
