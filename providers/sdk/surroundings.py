@@ -3,7 +3,10 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from providers.confinement import Confinement
 
 
 @dataclass(frozen=True)
@@ -15,3 +18,5 @@ class Surroundings:
     confined: bool = False
     # Returns the boto3 session whose credentials are the starting point.
     aws_session: Callable[[], Any] | None = None
+    # With `confined`: the repository's files, and the runner's word on remote states and roles.
+    confinement: "Confinement | None" = None
