@@ -234,6 +234,9 @@ def parse_provider_source(text: str) -> ProviderSource:
         raise ValueError(f"{text!r} is not a provider source, which looks like hashicorp/aws")
     if match[0] == "terraform":
         return BUILTIN_PROVIDER
+    if match[0] == "ionos":
+        # Our own provider, so that its types need no `required_providers`.
+        return ProviderSource(DEFAULT_REGISTRY, "mergeform", "ionos")
     return ProviderSource(match[1] or DEFAULT_REGISTRY, match[2] or "hashicorp", match[3])
 
 

@@ -1,4 +1,4 @@
-"""A client for JSON APIs. It follows no redirect, and never repeats a request that may have made something."""
+"""A client for JSON APIs. It follows no redirect, and repeats no request that may have made something."""
 
 import json
 import ssl

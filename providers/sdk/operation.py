@@ -79,6 +79,7 @@ class Operation:
             if made is None:
                 return None
             self._record(made)
+        self._resource.recovered(self._change)
         return self._pending(0)
 
     def _advance(self, durable: bool) -> Applied | Pending:

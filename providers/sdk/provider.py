@@ -1,13 +1,15 @@
 """The engine's provider port, implemented once over types that are declared with this SDK."""
 
+import time
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any, ClassVar, Generic
 
 from engine.addresses import Mode
-from engine.diagnostics import Diagnostic, DiagnosticError, error
+from engine.diagnostics import Diagnostic, DiagnosticError, error, warning
 from engine.ports.provider import (
     Applied,
     ApplyRequest,
@@ -53,6 +55,8 @@ class NativeProvider(Provider, Generic[Connection]):
     """A subclass gives its settings and types, and turns settings into what the types talk through."""
 
     settings: ClassVar[Fields] = {}
+    # "Nothing was made" is not believed of a create that began less long ago than this.
+    settling_seconds: ClassVar[float] = 0
 
     def __init__(self, types: Mapping[Mode, Types]) -> None:
         self._types = types
@@ -94,6 +98,8 @@ class NativeProvider(Provider, Generic[Connection]):
                 kind.definition.validate(data)
             except DiagnosticError as failure:
                 found.extend(failure.diagnostics)
+        if kind.definition.deprecated:
+            found.append(warning(f"{type_name} is deprecated", kind.definition.deprecated))
         return found
 
     def configure(self, settings: Value) -> None:
@@ -181,7 +187,12 @@ class NativeProvider(Provider, Generic[Connection]):
     def recover(self, type_name: str, planned: Value, attempt: Attempt) -> Pending | None:
         if not self.has_remote_objects:
             return None
-        return self._operation(type_name, attempt, None, planned, None).recover()
+        too_soon = self.settling_seconds - (datetime.now(UTC) - attempt.started_at).total_seconds()
+        found = self._operation(type_name, attempt, None, planned, None).recover()
+        if found is None and self.settling_seconds and too_soon > 0:
+            time.sleep(min(too_soon, self.settling_seconds))
+            return self._operation(type_name, attempt, None, planned, None).recover()
+        return found
 
     def import_object(self, type_name: str, import_id: str) -> RemoteObject:
         kind = self._kind(type_name)

@@ -83,6 +83,8 @@ class Definition(Generic[Connection]):
     timeouts: ClassVar[Mapping[str, str]] = {}
     # Whether null, "", 0, false and an empty collection mean the same, as on Terraform's older SDK.
     lenient: ClassVar[bool] = False
+    # A warning for every use of the type.
+    deprecated: ClassVar[str] = ""
 
     def __init__(self, connection: Connection, values: Data) -> None:
         self.connection = connection
@@ -151,6 +153,9 @@ class Resource(Definition[Connection]):
         reads, and raises rather than return an object that may be someone else's.
         """
         raise error("The provider cannot tell", "This type has no way to find an interrupted create.")
+
+    def recovered(self, change: Change) -> None:
+        """Raises while `read` would miss an object whose interrupted create is still under way."""
 
     def finish(self, change: Change) -> None:
         """Whatever the request in `create` could not say."""

@@ -1,0 +1,1 @@
+"""IONOS Cloud, with the kinds of its Crossplane provider."""
