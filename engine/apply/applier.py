@@ -11,6 +11,7 @@ from engine.apply.walk import ApplyWalk
 from engine.config.inputs import VariableInput
 from engine.config.tree import Config
 from engine.diagnostics import Diagnostic, DiagnosticError, error
+from engine.plan.choosing import insist
 from engine.plan.conditions import stored_checks
 from engine.plan.context import Context
 from engine.plan.model import Action, Change, Plan, PlanMode, Reason, Step
@@ -104,12 +105,7 @@ def _check_applicable(plan: Plan, store: StateStore, context: Context) -> None:
     if plan.state_location != store.location:
         detail = f"It was made for {plan.state_location}, not for {store.location}."
         raise StalePlan(Diagnostic("Saved plan is for another state", detail))
-    for source in {provider.source for provider, _, _ in plan.schemas}:
-        planned, present = plan.implementations[str(source)], context.providers.implementation(source)
-        if planned != present:
-            raise error(
-                "The provider has changed", f"{source} was planned as {planned}, and is now {present}."
-            )
+    insist(context.providers, plan.implementations)
 
 
 class _Commit:

@@ -31,6 +31,7 @@ from engine.ports.provider import (
     Attempt,
     Pending,
     PlannedObject,
+    Provider,
     RemoteObject,
 )
 from engine.state.journal import Intent, handle_entry, intent_entry
@@ -81,7 +82,7 @@ class ObjectOperation:
 
     def create(self, instance: ResourceInstance) -> Work[None]:
         self._refuse_cut_off_provisioner()
-        configured, planned, config = self._final_plan(instance, None)
+        configured, planned, config = yield from self._final_plan(instance, None)
         blocks = [block for block in instance.resource.provisioners if not block.on_destroy]
         address, schema = self._change.object, instance.schema
 
@@ -106,7 +107,13 @@ class ObjectOperation:
                 depose = self._aside.deposed if self._aside else None
                 self._intend(Intent("create", address, _new_attempt(), template, unknown, depose))
             request = ApplyRequest(
-                self._type_name, None, planned.value, config, planned.private, self._attempt()
+                self._type_name,
+                None,
+                planned.value,
+                config,
+                planned.private,
+                self._attempt(),
+                planned.identity,
             )
             made = yield from self._apply(request, keep)
             if made.result is None:
@@ -121,7 +128,7 @@ class ObjectOperation:
 
         made_before = self._resumed and self._resumed.step == "made" and self._ledger.state.get(address)
         if not made_before:
-            self._allowance.require(self._blocks_for("create"))
+            self._require_time(self._blocks_for("create"))
         with self._reported(Activity.CREATE, address):
             if made_before:
                 remote = as_remote(instance.provider, schema, instance.address, made_before)
@@ -137,13 +144,13 @@ class ObjectOperation:
         address, schema = self._change.object, instance.schema
         earlier = self._ledger.state.get(address)
         assert earlier
-        self._allowance.require(self._blocks_for("update"))
         prior = yield from self._as_left(
             "update", as_remote(instance.provider, schema, instance.address, earlier)
         )
         if prior is None:
             raise error("The object is gone", "It was deleted while its update was cut off. Plan again.")
-        configured, planned, config = self._final_plan(instance, prior)
+        configured, planned, config = yield from self._final_plan(instance, prior)
+        self._require_time(self._blocks_for("update"))
 
         def keep(
             remote: RemoteObject, paths: Sequence[Path] = (*earlier.sensitive_paths, *configured.sensitive)
@@ -158,7 +165,13 @@ class ObjectOperation:
             if not same(planned.value, prior.value):
                 self._intend_repeatable("update", address)
                 request = ApplyRequest(
-                    self._type_name, prior, planned.value, config, planned.private, self._attempt()
+                    self._type_name,
+                    prior,
+                    planned.value,
+                    config,
+                    planned.private,
+                    self._attempt(),
+                    planned.identity,
                 )
                 made = yield from self._apply(request, keep)
             if made.result is None:
@@ -184,7 +197,7 @@ class ObjectOperation:
         blocks, scope = destroy_provisioners(self._walk, change.address, change.before)
         if self._resumed or stored.tainted or address.deposed:
             blocks = ()
-        self._allowance.require(self._blocks_for("delete") + (PROVISIONING_SECONDS if blocks else 0))
+        self._require_time(self._blocks_for("delete") + (PROVISIONING_SECONDS if blocks else 0))
         with self._reported(Activity.DELETE, address):
             yield from self._provision(blocks, scope)
             self._intend_repeatable("delete", address)
@@ -192,6 +205,15 @@ class ObjectOperation:
                 request = ApplyRequest(self._type_name, left, None, None, left.private, self._attempt())
                 yield from self._apply(request, keep)
             self._ledger.put(address, None)
+
+    def _serving(self) -> Provider:
+        return self._walk.serving(self._change.provider, self._change.address, self._blame)
+
+    def _require_time(self, seconds: float) -> None:
+        # A plugin is told to stop only once, so a call begun after that would run to its end.
+        if seconds and self._walk.context.stop.is_set():
+            raise Postponed
+        self._allowance.require(seconds)
 
     def _blocks_for(self, step: str) -> float:
         value = self._change.before if step == "delete" else self._change.after
@@ -202,8 +224,7 @@ class ObjectOperation:
         """A call that blocks keeps no handle, so only a read can tell how far a cut-off one got."""
         if not (self._resumed and self._blocks_for(step)):
             return prior
-        provider = self._walk.pool.at(self._change.provider)
-        return (yield from call(partial(provider.read, self._type_name, prior)))
+        return (yield from call(partial(self._serving().read, self._type_name, prior)))
 
     def _wait_for_time_to_provision(self) -> None:
         try:
@@ -214,12 +235,12 @@ class ObjectOperation:
 
     def _final_plan(
         self, instance: ResourceInstance, prior: RemoteObject | None
-    ) -> tuple[Configured, PlannedObject, Value]:
+    ) -> Work[tuple[Configured, PlannedObject, Value]]:
         """Plans again, now that everything is known, and holds that against what was planned."""
         configured = instance.configure(self._walk.found)
         self._blame = replace(configured.blame, values=(*configured.blame.values, self._change.before))
         refuse(unknown_paths(configured.bare), "Configuration contains unknown value", "Still not known are")
-        planned, config = instance.propose(configured, prior)
+        planned, config = yield from instance.proposal(configured, prior)
         differences = list(surprises(self._change.after.deeply_unmarked(), planned.value))
         differences += [
             path
@@ -243,7 +264,7 @@ class ObjectOperation:
         return intent.attempt if intent else _new_attempt()
 
     def _apply(self, request: ApplyRequest, keep: Callable[[RemoteObject], None]) -> Work[Applied]:
-        provider, creating = self._walk.pool.at(self._change.provider), request.prior is None
+        provider, creating = self._serving(), request.prior is None
         while True:
             apply = partial(provider.apply, request)
             (answer,) = (yield [apply]) if provider.has_remote_objects else [outcome_of(apply)]

@@ -7,6 +7,7 @@ from engine.addresses import InstanceAddress, Mode, ObjectAddress, Target
 from engine.config.tree import Config
 from engine.diagnostics import Diagnostics, error
 from engine.plan import doubts, imports
+from engine.plan.choosing import choosing
 from engine.plan.context import Context
 from engine.plan.model import PlanMode, PlanOptions
 from engine.plan.nodes import resource_node
@@ -20,6 +21,7 @@ from engine.state.ledger import Ledger
 from engine.state.model import State
 
 
+@choosing
 def import_object(
     config: Config, store: StateStore, context: Context, address: InstanceAddress, import_id: str
 ) -> State:

@@ -13,7 +13,7 @@ from engine.plan.evaluation import Evaluation
 from engine.plan.model import Action, Change
 from engine.plan.objects import as_remote, as_stored, marked, same, visible_id
 from engine.plan.scheduler import Work, call
-from engine.ports.provider import Pending, Provider, RemoteObject
+from engine.ports.provider import Moved, Pending, Provider, RemoteObject
 from engine.schema import ResourceSchema
 from engine.state.journal import Intent
 from engine.state.model import State, StoredObject
@@ -98,10 +98,18 @@ class Refresher:
     def _load(self, address: ObjectAddress, at: ProviderAddress) -> None:
         stored, name = self._state.get(address), address.instance.resource
         assert stored
-        provider, schema = self._walk.pool.at(at), self._walk.pool.schema(at.source, name)
+        provider, schema = self._serving(at, address, ()), self._walk.pool.schema(at.source, name)
         old_type = self._moved_from.get(address.instance, address.instance).resource.type
         if old_type != name.type:
-            remote = provider.move(name.type, old_type, stored.schema_version, stored.attributes)
+            moved = Moved(
+                stored.provider.source,
+                old_type,
+                stored.schema_version,
+                stored.attributes,
+                stored.private,
+                stored.identity,
+            )
+            remote = provider.move_object(name.type, moved)
         else:
             remote = as_remote(provider, schema, address.instance, stored)
         self.keep(address, at, remote)
@@ -130,7 +138,9 @@ class Refresher:
             for start in range(0, len(members), size):
                 batches.append(members[start : start + size])
                 priors = [self.existing[address].remote for address in batches[-1]]
-                calls.append(partial(provider.read_many, type_name, priors))
+                first = batches[-1][0]
+                serving = self._serving(at, first, (self.existing[first].marked,))
+                calls.append(partial(serving.read_many, type_name, priors))
         answers: Sequence[Sequence[RemoteObject | DiagnosticError | None] | DiagnosticError] = yield calls
         found = Diagnostics()
         for batch, answer in zip(batches, answers, strict=True):
@@ -164,6 +174,11 @@ class Refresher:
             self.drift.append(
                 Change(address.instance, before.provider, action, before.marked, after, moved_from=moved_from)
             )
+
+    def _serving(self, at: ProviderAddress, address: ObjectAddress, values: tuple[Value, ...]) -> Provider:
+        resource = self._walk.config.resource(address.instance.config)
+        blame = Blame(address, values, resource.range if resource else None)
+        return self._walk.serving(at, address.instance, blame)
 
     def _tell(self, address: ObjectAddress, phase: Phase) -> None:
         self._walk.context.observe(
