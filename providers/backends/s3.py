@@ -11,6 +11,7 @@ from engine.diagnostics import DiagnosticError, error
 from engine.ports.store import Lock, Tell
 from providers.backends.base import DEFAULT_WORKSPACE, check_deletable, check_workspace
 from providers.backends.locking import LockInfo, NoLock, Timing, changed, wait_for_lock
+from providers.backends.s3_history import S3History
 from providers.backends.s3_journal import S3Journal
 from providers.backends.s3_lock import S3Lock, Slot
 from providers.backends.s3_objects import Items, Objects, S3Settings
@@ -82,6 +83,7 @@ class S3Store:
         digests = Items(dynamodb, table, "Digest") if table else None
         self._state = StateObject(objects, digests, settings.bucket, key, timing)
         self.journal = S3Journal(objects, key, self.location, self._guard)
+        self.history = S3History(settings, key, s3, dynamodb, timing)
         self._slots = []
         if settings.use_lockfile:
             self._slots.append(Slot(Objects(s3, settings, settings.lock_tags), f"{key}.tflock"))

@@ -9,7 +9,7 @@ from providers.backends.locking import Timing, keeps_changing
 from providers.backends.s3_objects import Items, Objects, Stored, md5
 
 # The object names the digest that it supersedes. That tells a crash between the two writes from tampering.
-_SUPERSEDES = "mergeform-supersedes"
+SUPERSEDES = "mergeform-supersedes"
 # Terraform leaves no such note, so a reader gives it this long to write the digest.
 _DIGEST_PAUSES = (0.1, 0.4, 1.5, 3)
 _FENCE_ATTEMPTS = 8
@@ -61,7 +61,7 @@ class StateObject:
             stored = self._objects.get(self._key)
             digest = self._digests.get(self._digest_key) if self._digests else None
             found = Snapshot(stored, (digest.version or None) if digest else None)
-            if found.digest in (None, found.actual_digest, stored and stored.metadata.get(_SUPERSEDES)):
+            if found.digest in (None, found.actual_digest, stored and stored.metadata.get(SUPERSEDES)):
                 return found
             if (pause := next(pauses, None)) is None:
                 raise self._mismatch(found)
@@ -101,12 +101,12 @@ class StateObject:
     def _put(self, seen: Snapshot, body: bytes) -> Snapshot | None:
         # The digest is never more than one write behind, so a stalled holder's late digest changes nothing.
         digest = self.record_digest(seen).digest
-        version = self._objects.put(self._key, body, seen.version, {_SUPERSEDES: digest} if digest else None)
+        version = self._objects.put(self._key, body, seen.version, {SUPERSEDES: digest} if digest else None)
         return Snapshot(Stored(body, version), digest) if version else None
 
     def _mismatch(self, found: Snapshot) -> DiagnosticError:
         recorded = f'The DynamoDB item "{self._digest_key}" records the digest {found.digest}'
-        restore = "Restore the right version of the object from the bucket's history"
+        restore = 'Find the right version with "mergeform state history", and "mergeform state restore" it'
         if found.stored is None:
             return error(
                 "The state is missing",
