@@ -1,0 +1,223 @@
+"""One change to a mixed AWS stack, however it is cut off. docs/crashes.md has the method."""
+
+import random
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import pytest
+
+from engine.apply.result import Outcome
+from engine.diagnostics import DiagnosticError
+from engine.ports.store import StateLocked
+from providers.backends.s3 import S3Store
+from providers.sdk.provider import NativeProvider
+from tests.support.aws_faults import is_read
+from tests.support.crash_lab import APPLY, KEY, Killed, Lab, Process
+from tests.support.sampling import sample
+
+WAYS = ["resume", "plan afresh"]
+SEEDS = 200
+
+
+@pytest.fixture(scope="module")
+def prepared(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        lab = Lab(patch, tmp_path_factory.mktemp("lab"))
+        yield lab
+        lab.close()
+
+
+@pytest.fixture
+def lab(prepared):
+    prepared.aws.restore(prepared.start)
+    return prepared
+
+
+def kind_of(service, operation, request):
+    """What a request that changes something changes."""
+    if service == "dynamodb":
+        return "digest" if b"-md5" in request.body else "lock"
+    if service == "s3" and KEY in request.url:
+        return "state" if request.url.endswith(KEY) else "sweep" if operation == "DeleteObject" else "journal"
+    return operation
+
+
+@pytest.fixture(scope="module")
+def wrecks(prepared):
+    """The cloud after each write of one apply. A kill anywhere before the next write leaves just that."""
+    aws, found, kinds = prepared.aws, [], set()
+
+    def note(service, operation, request):
+        kind = kind_of(service, operation, request)
+        repeats = kind in ("lock", "sweep") and kind in kinds and operation != "DeleteItem"
+        if not is_read(operation) and not repeats:
+            kinds.add(kind)
+            found.append((f"{len(found)}: {kind}", aws.copy()))
+
+    aws.restore(prepared.start)
+    process = Process(prepared, parallelism=1)
+    process.after = note
+    assert process.resume([prepared.plan]) is Outcome.COMPLETE
+    assert kinds > {"lock", "journal", "state", "digest", "sweep", "CreateDBInstance", "DeleteSubnet"}
+    return found
+
+
+def attempt(process, way, saved, seconds=None):
+    return process.resume(saved, seconds) if way == "resume" else process.plan_afresh(seconds)
+
+
+def carry_on(lab, way, saved):
+    """With nothing in its way, the next apply must finish. A saved plan may first turn out to be spent."""
+    process = Process(lab)
+    outcome = attempt(process, way, saved) or attempt(process, way, saved)
+    assert outcome is Outcome.COMPLETE, DiagnosticError(*process.said)
+    lab.assert_nothing_lost()
+
+
+def carry_on_from(lab, wreck, way):
+    name, cloud = wreck
+    lab.aws.restore(cloud)
+    try:
+        carry_on(lab, way, [lab.plan])
+    except (AssertionError, DiagnosticError) as failure:
+        failure.add_note(f"Killed after write {name}")
+        raise
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_kill_between_any_two_writes(lab, wrecks, way):
+    for wreck in sample(wrecks, 10, seed=WAYS.index(way)):
+        carry_on_from(lab, wreck, way)
+
+
+def beset(process, chance):
+    """Draws a process's troubles, and gives the seconds that it may work."""
+    requests = iter(range(10**6))
+    last = chance.randrange(110) if chance.random() < 0.7 else None
+    is_served = chance.random() < 0.5
+    start = chance.randrange(100)
+    # botocore tries ten times, so the longer spells reach our own code.
+    spell = range(start, start + chance.choice([0, 0, 3, 12, 25]))
+    share = chance.choice([0, 0, 0.1])
+
+    def before(service, operation, request):
+        number = next(requests)
+        if number == last and is_served:
+            process.after = lambda *_: setattr(process, "dead", True)
+        elif number == last:
+            process.dead = True
+        return number in spell or random.Random(start * 1000 + number).random() < share
+
+    process.before = before
+    return chance.choice([None, chance.uniform(1, 8), chance.uniform(8, 100)])
+
+
+@pytest.mark.parametrize("seed", sample(range(SEEDS), 14))
+def test_kills_timeouts_and_throttling(lab, seed):
+    chance, saved = random.Random(seed), [lab.plan]
+    way = WAYS[seed % 2]
+    for _ in range(chance.randint(2, 4)):
+        process = Process(lab, parallelism=chance.choice([1, 3, 10]))
+        with suppress(Killed, DiagnosticError):
+            if attempt(process, way, saved, beset(process, chance)) is Outcome.COMPLETE:
+                break
+        process.dead = True
+    carry_on(lab, way, saved)
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_without_recovery_the_checks_find_a_duplicate(lab, wrecks, monkeypatch, way):
+    monkeypatch.setattr(NativeProvider, "recover", lambda *_: None)
+    [wreck] = (wreck for wreck in wrecks if wreck[0].endswith("CreateInternetGateway"))
+    with pytest.raises(AssertionError, match=r"made too often: Counter\(\{'CreateInternetGateway': 1"):
+        carry_on_from(lab, wreck, way)
+
+
+@pytest.mark.parametrize("after_a_kill", [False, True])
+def test_twenty_racing_applies_take_turns(lab, wrecks, after_a_kill):
+    if after_a_kill:
+        lab.aws.restore(next(cloud for name, cloud in wrecks if name.endswith("CreateSecurityGroup")))
+        lab.aws.sleep(1000)
+    start, freed, holders, turns = threading.Barrier(20), threading.Condition(), [], []
+
+    def race(process):
+        # Only the holder's waits move the clock, and it renews its lease as it goes.
+        process.request_seconds = 0
+        start.wait()
+        while True:
+            seen = len(turns)
+            with suppress(StateLocked):
+                lock = process.store.lock(APPLY)
+                break
+            with freed:
+                assert freed.wait_for(lambda: len(turns) > seen, timeout=300)  # noqa: B023
+        process.context.stop.wait = lambda seconds: renewing(lock, seconds)
+        holders.append(process)
+        try:
+            plan = process.plan()
+            assert process.apply(plan, lock).outcome is Outcome.COMPLETE
+            assert holders == [process]
+            return plan.has_changes
+        finally:
+            holders.remove(process)
+            lock.release()
+            with freed:
+                turns.append(process)
+                freed.notify_all()
+
+    def renewing(lock, seconds):
+        for _ in range(int(seconds) + 1):
+            lab.aws.sleep(1)
+            lock.check()
+
+    with ThreadPoolExecutor(20) as pool:
+        assert sorted(pool.map(race, [Process(lab) for _ in range(20)])) == [False] * 19 + [True]
+    lab.assert_nothing_lost()
+
+
+def stall(lab, stalls_at, heir_finishes):
+    """What a holder changes after it wakes, if it stalled inside a write and another run took over."""
+    holder, heir, changed = Process(lab, parallelism=1), Process(lab), []
+    writes = iter(range(10**6))
+
+    def before(service, operation, request):
+        stored = kind_of(service, operation, request) in ("journal", "state", "digest")
+        if stored and operation.startswith("Put") and next(writes) == stalls_at:
+            # From another thread, as the heir's requests are not the holder's.
+            with ThreadPoolExecutor(1) as pool:
+                pool.submit(take_over).result()
+            changed.append([])
+            holder.after = after
+
+    def take_over():
+        nonlocal cloud
+        heir.plan_afresh() if heir_finishes else heir.store.lock(APPLY, timeout=600)
+        cloud = lab.aws.contents()
+
+    def after(service, operation, request):
+        if kind_of(service, operation, request) == operation:
+            changed[0].append(operation)
+
+    cloud = None
+    holder.before = before
+    result = holder.resume([lab.plan])
+    if cloud is None:
+        return None
+    return result, changed[0] + (["the cloud or the store"] if lab.aws.contents() != cloud else [])
+
+
+@pytest.mark.parametrize("heir_finishes", [False, True])
+def test_a_stalled_holder_wakes_and_neither_writes_nor_calls(lab, wrecks, heir_finishes):
+    writes = sum(name.endswith(("journal", "state", "digest")) for name, _ in wrecks)
+    for stalls_at in sample(range(writes), 3, seed=heir_finishes):
+        lab.aws.restore(lab.start)
+        _, changes = stall(lab, stalls_at, heir_finishes)
+        assert changes == [], stalls_at
+        if heir_finishes:
+            lab.assert_nothing_lost()
+
+
+def test_without_the_fence_a_stalled_holder_does_write(lab, monkeypatch):
+    monkeypatch.setattr(S3Store, "_fence", lambda store: None)
+    assert stall(lab, 5, heir_finishes=False) == (Outcome.FAILED, ["the cloud or the store"])
