@@ -23,7 +23,7 @@ from engine.render.diagnostics import render_diagnostic
 from engine.render.json_plan import plan_to_json
 from engine.render.json_state import known_data
 from engine.render.lines import paragraphs, plain
-from engine.render.plan import render_plan
+from engine.render.plan import render_plan, render_provider_note
 from engine.state.codec import encode_state
 from engine.state.ledger import read_state
 from engine.state.model import State
@@ -88,7 +88,7 @@ class Plan:
 
     def __str__(self) -> str:
         """The diff, with secrets masked."""
-        return plain(render_plan(self._plan))
+        return plain(paragraphs([render_provider_note(self._plan), render_plan(self._plan)]))
 
     def to_json(self) -> Any:
         """What `mergeform show -json` prints, decoded. Secrets are included."""
@@ -117,7 +117,7 @@ class Stack:
             raise ValueError("parallelism must be at least 1")
         selection = {"TF_WORKSPACE": workspace} if workspace else {}
         self._folder = WorkingFolder(
-            Path(folder), {**(os.environ if environ is None else environ), **selection}
+            Path(folder), {**(os.environ if environ is None else environ), **selection}, Reporter(warn=_warn)
         )
         self._variables = dict(variables or {})
         self._var_files = list(var_files)

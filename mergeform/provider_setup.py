@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
 
-from engine.addresses import BUILTIN_PROVIDER, DEFAULT_REGISTRY, ProviderSource
+from engine.addresses import DEFAULT_REGISTRY, ProviderSource
 from engine.config.requirements import provider_requirements
 from engine.config.tree import Config
 from engine.diagnostics import DiagnosticError, Diagnostics, error
@@ -16,7 +16,7 @@ from engine.plan.validate import validate
 from engine.state.model import State
 from mergeform.folder import WorkingFolder
 from mergeform.plugins import FolderPlugins, InitRecord
-from providers.native import NATIVE
+from providers.native import NATIVE, is_only_native
 from providers.plugin.install.lockfile import Locked, read_locks
 from providers.plugin.install.reporting import SILENT, Reporter
 from providers.plugin.install.versions import Wanted
@@ -44,7 +44,7 @@ def install_providers(
             reason = registry.plugin_reason(source)
             if not reason:
                 reporter.say(f"Using the {registry.implementation(source)} provider for {source}.")
-                if registry.mode != "auto" or source not in NATIVE or source == BUILTIN_PROVIDER:
+                if registry.mode != "auto" or source not in NATIVE or is_only_native(source):
                     continue
                 standby.append(str(source))
                 if not _needs_renewing(plugins, locked, wanted, upgrade):

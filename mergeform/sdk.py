@@ -9,6 +9,7 @@ from providers.sdk.fields import Data, block, computed, durations, optional, req
 from providers.sdk.planning import Plan
 from providers.sdk.provider import NativeProvider
 from providers.sdk.resource import Change, DataSource, NoAnswer, NotYet, Resource
+from providers.sdk.surroundings import Surroundings
 
 __all__ = [
     "BOOL",
@@ -27,6 +28,7 @@ __all__ = [
     "Plan",
     "Resource",
     "SetType",
+    "Surroundings",
     "block",
     "computed",
     "durations",

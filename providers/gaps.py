@@ -5,17 +5,18 @@ from functools import partial
 from typing import Any
 
 from engine.diagnostics import Diagnostic, DiagnosticError
-from engine.ports.provider import Provider
+from engine.ports.provider import Provider, Signature
 
 # By the summary of a refusal: what is lacking, given the name of the type or function and of the argument.
 _REFUSALS = {
     "Argument not implemented": "the argument {argument} of {name}",
     "State is too new": "the stored schema version of {name}",
     "Unsupported move": "a move to {name}",
-    "Unknown provider function": "the function {name}",
+    "Unsupported import": "importing {name} by identity",
 }
 _METHODS = (
-    "validate_settings configure validate plan upgrade move_object call_function read_data open_ephemeral"
+    "validate_settings configure validate plan upgrade move move_object import_by_identity read_data "
+    "open_ephemeral"
 )
 
 
@@ -40,5 +41,11 @@ def watch(provider: Provider, lacks: Callable[[str], object]) -> None:
             note(answer, arguments)
         return answer
 
-    for name in _METHODS.split():
-        setattr(provider, name, partial(call, getattr(provider, name)))
+    def signature(method: Callable[[str], Signature | None], name: str) -> Signature | None:
+        # Not at the call, which waits for apply if an argument is unknown.
+        if name not in provider.function_names():
+            lacks(f"the function {name}")
+        return method(name)
+
+    for name, wrapper in (dict.fromkeys(_METHODS.split(), call) | {"signature": signature}).items():
+        setattr(provider, name, partial(wrapper, getattr(provider, name)))

@@ -25,11 +25,23 @@ def _aws(surroundings: Surroundings) -> Provider:
     return AwsProvider(surroundings)
 
 
+def _ionos(surroundings: Surroundings) -> Provider:
+    from providers.ionos.provider import IonosProvider
+
+    return IonosProvider(surroundings)
+
+
 NATIVE: Mapping[ProviderSource, Callable[[Surroundings], Provider]] = {
     BUILTIN_PROVIDER: _terraform,
     parse_provider_source("hashicorp/aws"): _aws,
     parse_provider_source("hashicorp/null"): _null,
+    parse_provider_source("mergeform/ionos"): _ionos,
     # OpenTofu's registry offers the same two under its own name.
     parse_provider_source("opentofu/aws"): _aws,
     parse_provider_source("opentofu/null"): _null,
 }
+
+
+def is_only_native(source: ProviderSource) -> bool:
+    """It has no plugin, so whatever a registry offers under its name is a stranger's."""
+    return source == BUILTIN_PROVIDER or (source in NATIVE and source.namespace == "mergeform")

@@ -6,12 +6,12 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
-from engine.addresses import BUILTIN_PROVIDER, ProviderSource
+from engine.addresses import ProviderSource
 from engine.diagnostics import DiagnosticError, did_you_mean, error
 from engine.ports.chooser import Requirements
 from engine.ports.provider import Provider
 from providers.gaps import watch
-from providers.native import NATIVE
+from providers.native import NATIVE, is_only_native
 from providers.packages import Registrations, load
 from providers.plugin.install.versions import Wanted
 from providers.sdk.surroundings import Surroundings
@@ -85,7 +85,7 @@ class ProviderRegistry:
     def plugin_reason(self, source: ProviderSource) -> str | None:
         """Why it has to run as a plugin, by what is known so far. None if it does not."""
         mode = self.mode
-        if source == BUILTIN_PROVIDER or self._registrations.find(source, source in NATIVE):
+        if is_only_native(source) or self._registrations.find(source, source in NATIVE):
             return None
         if source not in NATIVE:
             return "there is no native provider"
@@ -130,7 +130,7 @@ class ProviderRegistry:
 
     def _may_switch(self, source: ProviderSource) -> bool:
         # Not a package's provider: a stranger may have published a plugin under its name.
-        has_plugin = self._plugins is not None and source in NATIVE and source != BUILTIN_PROVIDER
+        has_plugin = self._plugins is not None and source in NATIVE and not is_only_native(source)
         return has_plugin and self.mode == "auto" and not self.plugin_reason(source)
 
     def _native(self, source: ProviderSource) -> Provider:

@@ -14,6 +14,8 @@ from tests.support import sampling
 CLOSED_PORT = "http://127.0.0.1:9"
 NO_REGISTRY = Path(__file__).parent / "support" / "no_registry.tfrc"
 
+pytest.register_assert_rewrite("tests.support.contract")
+
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="run whole matrices, and the tests marked `full`")
@@ -22,10 +24,10 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     config.addinivalue_line("markers", "full: too slow for the default run; collected only with --full")
     for name in list(os.environ):
-        if name.startswith(("AWS_", "TF_", "MERGEFORM_")) or name == sampling.FULL:
+        if name.startswith(("AWS_", "TF_", "MERGEFORM_", "IONOS_")) or name == sampling.FULL:
             del os.environ[name]
     os.environ.update(aws.environment(CLOSED_PORT), CHECKPOINT_DISABLE="1", SAM_CLI_TELEMETRY="0")
-    os.environ["TF_CLI_CONFIG_FILE"] = str(NO_REGISTRY)
+    os.environ.update(TF_CLI_CONFIG_FILE=str(NO_REGISTRY), IONOS_API_URL=CLOSED_PORT)
     if config.getoption("--full"):
         os.environ[sampling.FULL] = "1"
 

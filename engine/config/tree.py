@@ -65,18 +65,6 @@ class Config:
             for name, resource in module.resources.items():
                 yield ConfigResource(path, name), resource
 
-    def provider_sources(self) -> list[ProviderSource]:
-        sources = {
-            module.provider_source(name)
-            for module in self.modules.values()
-            for name in (
-                *module.requirements,
-                *(provider.name for provider in module.providers),
-                *(resource.provider.provider.name for resource in module.resources.values()),
-            )
-        }
-        return sorted(sources, key=str)
-
     def provider_block(self, address: ProviderAddress) -> ProviderBlock | None:
         module = self.modules.get(address.module)
         for name, block in module.providers.items() if module else ():

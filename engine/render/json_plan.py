@@ -19,6 +19,7 @@ from engine.render.json_state import (
     values_to_json,
     without_empty,
 )
+from engine.render.plan import provider_choices
 from engine.schema import Block, ResourceSchema
 from engine.state.model import StoredObject, StoredOutput
 from engine.values.value import Value
@@ -47,6 +48,7 @@ def plan_to_json(plan: Plan, config: Config | None) -> Json:
         "output_changes": {output.name: _output_change(output) for output in plan.outputs},
         "prior_state": prior_state if "values" in prior_state else None,
         "configuration": config_to_json(config, plan) if config else None,
+        "provider_choices": provider_choices(plan),
         "checks": [_check(check) for check in stored_checks(plan.checks) or ()],
     }
     return {

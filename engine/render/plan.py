@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from engine.addresses import BUILTIN_PROVIDER, parse_provider_source
 from engine.plan.model import Action, Change, Counts, Plan, PlanMode
 from engine.render.diff import SYMBOLS, render_change, render_drifted, render_output_changes
 from engine.render.lines import Line, Span, Style, paragraphs
@@ -47,6 +48,30 @@ def render_plan(plan: Plan) -> list[Line]:
     if outputs := render_output_changes(plan.outputs):
         sections.append([Line(Span("Changes to Outputs:", Style.STRONG)), *outputs])
     return paragraphs(sections)
+
+
+def provider_notes(plan: Plan) -> list[str]:
+    """Which code answers for each provider, and why. Nothing where all are native, as is usual."""
+    return [
+        f"{source}: {plan.implementations[source]}, since {it['reason']}."
+        for source, it in provider_choices(plan).items()
+    ]
+
+
+def provider_choices(plan: Plan) -> dict[str, dict[str, str]]:
+    reasons = {parse_provider_source(name): reason for name, reason in plan.plugin_reasons.items()}
+    choices = {}
+    for name, text in plan.implementations.items() if reasons else ():
+        if (source := parse_provider_source(name)) != BUILTIN_PROVIDER:
+            implementation, _, version = text.partition(" ")
+            reason = reasons.get(source, "it covers all that is used")
+            choices[name] = {"implementation": implementation, "version": version, "reason": reason}
+    return choices
+
+
+def render_provider_note(plan: Plan) -> list[Line]:
+    notes = [Line(text, indent=2) for text in provider_notes(plan)]
+    return [Line(Span("Providers:", Style.STRONG)), *notes] if notes else []
 
 
 def render_drift_note(plan: Plan, drift: Sequence[Change]) -> list[Line]:

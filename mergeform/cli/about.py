@@ -1,15 +1,12 @@
 """Commands about mergeform itself."""
 
 import json
-import platform
 
 import click
 
 from mergeform.cli.command import command
 from mergeform.cli.flags import switch
 from mergeform.cli.session import Session
-
-_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
 
 def own_version() -> str:
@@ -21,23 +18,37 @@ def own_version() -> str:
 @command("version")
 @switch("-json", "Print JSON.", to="as_json")
 def version(session: Session, as_json: bool) -> None:
-    """Show the version."""
+    """Show the version, and those of the providers in the lock file."""
     from engine.config.versions import COMPATIBLE_VERSION
+    from providers.plugin.install.platforms import this_platform
 
-    machine = platform.machine().lower()
-    system = f"{platform.system().lower()}_{_ARCHITECTURES.get(machine, machine)}"
+    system, selections = this_platform(), _locked_versions(session)
     if as_json:
         data = {
             "mergeform_version": own_version(),
             "terraform_version": COMPATIBLE_VERSION,
             "platform": system,
-            "provider_selections": {},
+            "provider_selections": selections,
         }
         session.out.write(json.dumps(data, indent=2) + "\n")
     else:
         session.out.say(
             f"mergeform v{own_version()}", f"on {system}", f"compatible with OpenTofu v{COMPATIBLE_VERSION}"
         )
+        session.out.say(*(f"+ provider {name} v{locked}" for name, locked in selections.items()))
+
+
+def _locked_versions(session: Session) -> dict[str, str]:
+    if not (path := session.path / ".terraform.lock.hcl").is_file():
+        return {}
+    from engine.diagnostics import DiagnosticError
+    from providers.plugin.install.lockfile import decode_locks
+
+    try:
+        return {name: it.version for name, it in sorted(decode_locks(path.read_bytes()).entries.items())}
+    except DiagnosticError as failure:
+        session.view.diagnostics(failure.as_warnings())
+        return {}
 
 
 @command("completion")

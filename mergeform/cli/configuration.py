@@ -1,11 +1,7 @@
 """The commands that read the configuration and change nothing."""
 
-from collections.abc import Iterator
-
 import click
 
-from engine.addresses import ModulePath
-from engine.config.tree import Config
 from engine.diagnostics import Diagnostics
 from engine.render.diagnostics import diagnostic_to_json
 from engine.render.graph import as_dot, as_mermaid
@@ -58,43 +54,10 @@ def validate(session: Session, as_json: bool) -> int:
 @variable_flags
 def graph(session: Session, language: str | None) -> None:
     """Print what depends on what, for Graphviz or Mermaid."""
+    from engine.plan.choosing import choose
     from engine.plan.graph import declaration_edges
 
-    with session.folder.context() as context:
-        edges = declaration_edges(session.config(), context)
-    session.out.write(as_mermaid(edges) if language == "mermaid" else as_dot(edges))
-
-
-@command("providers")
-@variable_flags
-def providers(session: Session) -> None:
-    """Show the providers that the configuration and the state need."""
-    from engine.state.ledger import read_state
-
     config = session.config()
-    session.out.say("Providers required by configuration:", ".", *_provider_tree(config, (), ""))
-    stored = {str(item.provider.source) for _, item in read_state(session.store(config)).objects()}
-    if stored:
-        session.out.say(
-            "", "Providers required by state:", *(f"    provider[{name}]" for name in sorted(stored))
-        )
-
-
-def _provider_tree(config: Config, path: ModulePath, margin: str) -> Iterator[str]:
-    module = config.modules[path]
-    names = {
-        *module.requirements,
-        *(provider.name for provider in module.providers),
-        *(resource.provider.provider.name for resource in module.resources.values()),
-    }
-    branches: list[tuple[str, ModulePath | None]] = []
-    for name in sorted(names):
-        required = module.requirements.get(name)
-        version = f" {required.version.text}" if required and required.version else ""
-        branches.append((f"provider[{module.provider_source(name)}]{version}", None))
-    branches += [(f"module.{name}", (*path, name)) for name in sorted(module.calls)]
-    for number, (label, child) in enumerate(branches, 1):
-        last = number == len(branches)
-        yield f"{margin}{'└──' if last else '├──'} {label}"
-        if child:
-            yield from _provider_tree(config, child, margin + ("    " if last else "│   "))
+    with session.folder.context() as context:
+        edges = choose(config, context, lambda: declaration_edges(config, context))
+    session.out.write(as_mermaid(edges) if language == "mermaid" else as_dot(edges))

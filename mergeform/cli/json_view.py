@@ -12,7 +12,7 @@ from engine.plan.context import Activity, Phase, Progress
 from engine.plan.model import Action, Change, Counts, Plan, PlanMode, Reason
 from engine.render.diagnostics import diagnostic_to_json
 from engine.render.json_state import output_to_json
-from engine.render.plan import plan_summary
+from engine.render.plan import plan_summary, provider_choices, provider_notes
 from engine.state.model import StoredOutput
 from engine.values.jsontext import dump_json
 from mergeform.cli.about import own_version
@@ -88,6 +88,8 @@ class JsonView:
             self.emit(f"{family}_{_PHASES[event.phase]}", event.message, hook=hook)
 
     def plan(self, plan: Plan) -> None:
+        if choices := provider_choices(plan):
+            self.emit("provider_choices", " ".join(provider_notes(plan)), provider_choices=choices)
         for change in plan.drift:
             data = _change(change)
             self.emit("resource_drift", f"{change.address}: Drift detected ({data['action']})", change=data)

@@ -30,7 +30,7 @@ COMMANDS = {
     "graph": "mergeform.cli.configuration:graph",
     "import": "mergeform.cli.planning:import_",
     "journal": "mergeform.cli.recovery:journal",
-    "providers": "mergeform.cli.configuration:providers",
+    "providers": "mergeform.cli.providers:providers",
     "refresh": "mergeform.cli.planning:refresh",
     "state": "mergeform.cli.state:state",
     "taint": "mergeform.cli.state:taint",

@@ -1,18 +1,22 @@
 """The commands that show a state, a plan or outputs."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import cache, partial
 from typing import Any
 
 import click
 
-from engine.diagnostics import did_you_mean, error, warning
+from engine.addresses import ObjectAddress
+from engine.diagnostics import DiagnosticError, did_you_mean, error, warning
+from engine.plan.choosing import choose
 from engine.plan.pool import ProviderPool
 from engine.render.json_state import known_data, output_to_json, state_to_json
 from engine.render.literal import format_value, primitive_text
 from engine.render.state import SchemaFinder, render_state
+from engine.schema import ResourceSchema
 from engine.state.codec import decode_state
-from engine.state.model import State
+from engine.state.model import State, StoredObject
 from engine.values.jsontext import dump_json, load_json
 from engine.values.types import STRING, Primitive
 from engine.values.value import Value
@@ -26,8 +30,26 @@ from mergeform.disk import read_named
 @contextmanager
 def schemas(session: Session) -> Iterator[SchemaFinder]:
     """A missing schema is an error, since only the schema says which attributes are secret."""
-    with session.folder.context() as context, closing(ProviderPool(context.providers)) as pool:
-        yield lambda address, stored: pool.schema(stored.provider.source, address.instance.resource)
+    config = None
+    # It has a say in the choice of providers, but a state can be shown without it.
+    with suppress(DiagnosticError):
+        config = session.config()
+    with session.folder.context() as context, ExitStack() as opened:
+
+        @cache
+        def pool() -> ProviderPool:
+            return opened.enter_context(closing(ProviderPool(context.providers)))
+
+        def find(address: ObjectAddress, stored: StoredObject) -> ResourceSchema:
+            try:
+                return pool().schema(stored.provider.source, address.instance.resource)
+            except DiagnosticError:
+                # It holds the provider that fell short.
+                pool.cache_clear()
+                raise
+
+        choose(config, context, pool)
+        yield lambda address, stored: choose(None, context, partial(find, address, stored))
 
 
 def _print_json(session: Session, data: Any, indent: bool = False) -> None:

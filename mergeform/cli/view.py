@@ -13,7 +13,7 @@ from engine.plan.model import Counts, Plan, PlanMode
 from engine.render.diagnostics import render_diagnostic
 from engine.render.lines import BLANK, Line, Span, Style
 from engine.render.literal import format_value
-from engine.render.plan import apply_summary, render_drift_note, render_plan
+from engine.render.plan import apply_summary, render_drift_note, render_plan, render_provider_note
 from engine.state.model import StoredOutput
 from mergeform.cli.progress import Event, tracking
 from mergeform.cli.terminal import Stream, Terminal
@@ -90,6 +90,8 @@ class TextView:
         return tracking(report)
 
     def plan(self, plan: Plan) -> None:
+        if providers := render_provider_note(plan):
+            self._out.show([BLANK, *providers])
         if plan.options.mode is PlanMode.NORMAL:
             changing = {change.object for change in plan.changes if change.is_change}
             # Drift that the plan does not act on is noise here; -refresh-only shows all of it.
