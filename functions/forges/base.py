@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Literal, Protocol
 
 StatusState = Literal["pending", "success", "failure", "error"]
-ForgeKind = Literal["github", "gitea"]
+ForgeKind = Literal["github", "gitea", "gitlab"]
 EntryKind = Literal["file", "symlink", "submodule"]
 
 
@@ -64,6 +64,7 @@ class Approval:
 
 @dataclass(frozen=True)
 class Comment:
+    # Only for `edit_comment`. It may exceed 64 bits.
     id: int
     body: str
     url: str
@@ -92,7 +93,7 @@ class Remark:
     author: str
     body: str
     created_at: datetime
-    # Writers can edit what others wrote, so an edited remark proves nothing of its author.
+    # Writers can edit what others wrote, so an edited remark proves nothing of its author. True in doubt.
     edited: bool
 
 
@@ -119,6 +120,8 @@ class GitRemote:
     url: str
     username: str
     password: str = field(repr=False)
+    # Where the forge keeps NUMBER/head for each pull request.
+    pull_refs: str = "refs/pull"
 
 
 @dataclass(frozen=True)

@@ -6,28 +6,32 @@ from collections.abc import Mapping
 
 import httpx
 
-from functions.forges.base import Forge, ForgeError, ForgeKind
+from functions.forges.base import ForgeError, ForgeKind
 from functions.forges.gitea import Gitea
 from functions.forges.github import GitHub, api_url
 from functions.forges.github_app import App
+from functions.forges.gitlab import GitLab
 from functions.forges.http import FixedToken
 
-_REPOSITORY = re.compile(r"(?!\.+/)[\w.-]+/(?!\.+$)[\w.-]+", re.ASCII)
+_NAME = re.compile(r"(?!\.+$)[\w.-]+", re.ASCII)
 
 
-def connect(kind: ForgeKind, url: str, repository: str, credentials: Mapping[str, str]) -> Forge:
+def connect(
+    kind: ForgeKind, url: str, repository: str, credentials: Mapping[str, str]
+) -> GitHub | Gitea | GitLab:
     """`url` is the forge's web address. `credentials` holds `token`, or `app_id` and `private_key`."""
     web_url = _web_url(url)
-    if not _REPOSITORY.fullmatch(repository):
-        raise ForgeError("The repository must be written as OWNER/NAME.")
+    names = repository.split("/")
+    if not all(map(_NAME.fullmatch, names)) or len(names) < 2 or (len(names) > 2 and kind != "gitlab"):
+        raise ForgeError("The repository must be written as OWNER/NAME, or on GitLab as GROUP/SUBGROUP/NAME.")
     identity = _identity(credentials)
     if kind == "github":
         return GitHub(web_url, api_url(web_url), repository, identity)
-    if kind != "gitea":
-        raise ForgeError(f"Unknown forge {kind!r}; use github or gitea.")
+    if kind not in ("gitea", "gitlab"):
+        raise ForgeError(f"Unknown forge {kind!r}; use github, gitea or gitlab.")
     if isinstance(identity, App):
-        raise ForgeError("Gitea has no Apps. Give `token` in place of `app_id` and `private_key`.")
-    return Gitea(web_url, repository, identity)
+        raise ForgeError("Only GitHub has Apps. Give `token` in place of `app_id` and `private_key`.")
+    return (Gitea if kind == "gitea" else GitLab)(web_url, repository, identity)
 
 
 def _web_url(text: str) -> str:

@@ -47,7 +47,7 @@ class GitRepository:
         return self._fetch(f"refs/heads/{branch}")
 
     def fetch_pull_request(self, number: int) -> str:
-        return self._fetch(f"refs/pull/{number}/head")
+        return self._fetch(f"{self._transport.remote.pull_refs}/{number}/head")
 
     def fetch_revision(self, revision: str) -> str:
         """Only `tree` can be asked of it, since its history is left behind."""

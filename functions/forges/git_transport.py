@@ -19,7 +19,7 @@ from functions.forges.http import OUTAGE_WAIT, Connection, hidden
 
 class Transport:
     def __init__(self, remote: GitRemote) -> None:
-        self._remote = remote
+        self.remote = remote
         self._connection = Connection(remote.url, read_timeout=120)
 
     def close(self) -> None:
@@ -60,11 +60,11 @@ class Transport:
         walker = ObjectStoreGraphWalker([ObjectID(it.encode()) for it in have], lambda _: [])
         try:
             with ExitStack() as responses:
-                client = _Client(self._remote, self._connection, responses)
+                client = _Client(self.remote, self._connection, responses)
                 client.fetch_pack("", wants, walker, write, depth=depth, ref_prefix=names)
         except GitProtocolError as error:
             # A dropped connection, or a ref that moved between the listing and the fetch.
-            reason = hidden(str(error), self._remote.password)[:300]
+            reason = hidden(str(error), self.remote.password)[:300]
             raise ForgeUnavailable(f"Fetching {candidates[-1]} failed: {reason}", OUTAGE_WAIT) from None
         return sha or ""
 

@@ -8,7 +8,8 @@ import httpx
 from functions.forges import replies
 from functions.forges.base import ForgeError
 from functions.forges.http import Api, Connection, FixedToken, Forbidden, Reply
-from functions.forges.rest import RestForge, parse_list
+from functions.forges.replies import parse_list
+from functions.forges.rest import RestForge
 
 
 class Gitea(RestForge):
@@ -33,21 +34,21 @@ class Gitea(RestForge):
         return url.copy_set_param("page", int(url.params["page"]) + 1)
 
     def _closed_pulls(self, branch: str) -> Iterable[replies.PullRequest]:
-        return self._list(replies.PullRequest, "/pulls", state="closed", sort="recentupdate")
+        return self.paged(replies.PullRequest, "/pulls", state="closed", sort="recentupdate")
 
     def _comments(self, number: int) -> Iterable[replies.Comment]:
         # This list is not paged.
-        return parse_list(replies.Comment, self._api.get(f"{self._repo}/issues/{number}/comments"))
+        return parse_list(replies.Comment, self.api.get(f"{self.path}/issues/{number}/comments"))
 
     def _open_issues_by(self, login: str) -> Iterable[replies.Issue]:
-        return self._list(replies.Issue, "/issues", state="open", type="issues", created_by=login)
+        return self.paged(replies.Issue, "/issues", state="open", type="issues", created_by=login)
 
     def _head_sha(self, pull: replies.PullRequest) -> str:
         if not pull.merged_at:
             return pull.head.sha
         # `head.sha` goes on following the branch after the merge. The ref stays at what was merged.
         name = f"refs/pull/{pull.number}/head"
-        data = self._api.get(f"{self._repo}/git/{name}")
+        data = self.api.get(f"{self.path}/git/{name}")
         for ref in parse_list(replies.Ref, data if isinstance(data, list) else [data]):
             if ref.ref == name:
                 return ref.object.sha

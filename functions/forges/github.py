@@ -10,10 +10,11 @@ from functions.forges import replies
 from functions.forges.base import MergeGroup
 from functions.forges.github_app import App, Installation
 from functions.forges.http import Api, Connection, Credential, FixedToken, Reply
-from functions.forges.rest import RestForge, parse_list
+from functions.forges.replies import parse_list
+from functions.forges.rest import RestForge
 
 # Later versions drop `merge_commit_sha`.
-_HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
+HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
 _QUEUE_REF = re.compile(r"refs/heads/(?P<branch>gh-readonly-queue/(?P<base>.+)/pr-\d+-[0-9a-f]+)")
 
 
@@ -32,13 +33,13 @@ class GitHub(RestForge):
         self._installation = None
         credential: Credential = identity
         if isinstance(identity, App):
-            as_app = Api(connection, api_root, _HEADERS, identity)
+            as_app = Api(connection, api_root, HEADERS, identity)
             credential = self._installation = Installation(as_app, repository)
-        super().__init__(Api(connection, api_root, _HEADERS, credential), web_url, repository)
+        super().__init__(Api(connection, api_root, HEADERS, credential), web_url, repository)
 
     def merge_groups(self) -> list[MergeGroup]:
         # REST shows the queue only by its branches. This list is not paged.
-        data = self._api.get(f"{self._repo}/git/matching-refs/heads/gh-readonly-queue")
+        data = self.api.get(f"{self.path}/git/matching-refs/heads/gh-readonly-queue")
         return [
             MergeGroup(match["branch"], ref.object.sha, match["base"])
             for ref in parse_list(replies.Ref, data)
@@ -53,15 +54,15 @@ class GitHub(RestForge):
             return None
         link = url.join(reply.next_link)
         # Behind a proxy, a server links to itself by another name. The query says which page is next.
-        return link if self._api.connection.is_ours(link) else url.copy_with(query=link.query)
+        return link if self.api.connection.is_ours(link) else url.copy_with(query=link.query)
 
     def _closed_pulls(self, branch: str) -> Iterable[replies.PullRequest]:
-        return self._list(
+        return self.paged(
             replies.PullRequest, "/pulls", state="closed", base=branch, sort="updated", direction="desc"
         )
 
     def _comments(self, number: int) -> Iterable[replies.Comment]:
-        return self._list(replies.Comment, f"/issues/{number}/comments")
+        return self.paged(replies.Comment, f"/issues/{number}/comments")
 
     def _open_issues_by(self, login: str) -> Iterable[replies.Issue]:
-        return self._list(replies.Issue, "/issues", state="open", creator=login)
+        return self.paged(replies.Issue, "/issues", state="open", creator=login)

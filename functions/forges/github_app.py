@@ -16,6 +16,8 @@ PERMISSIONS = {
     "pull_requests": "write",
     "statuses": "write",
 }
+# GitHub sends an App `merge_group` only with this one, which our tokens do not need.
+APP_PERMISSIONS = {**PERMISSIONS, "merge_queues": "read"}
 # Longer than a Lambda invocation, because a GitRemote keeps the token that it was given.
 _RENEW_SECONDS_EARLY = 20 * 60
 

@@ -93,8 +93,13 @@ def _failure(call: str, response: httpx.Response, secret: str) -> ForgeError:
     reason = hidden(_reason(response), secret)[:300]
     message = f"{call} answered {status}: {reason}"
     wait = _requested_wait(response.headers)
-    if status == 429 or (status == 403 and (wait is not None or "rate limit" in reason.lower())):
+    limited = status == 403 and (wait is not None or "rate limit" in reason.lower())
+    # GitHub's words for too many new comments or issues.
+    if status == 429 or limited or (status == 422 and "submitted too quickly" in reason):
         return ForgeUnavailable(message, wait or RATE_LIMIT_WAIT)
+    if status == 409 and "in progress" in reason:
+        # GitLab takes one status for a commit at a time.
+        return _Outage(message, maybe_done=False)
     if status >= 500 or status == 408:
         if "retry-after" in response.headers and wait is not None:
             return ForgeUnavailable(message, wait)
@@ -106,17 +111,20 @@ def _reason(response: httpx.Response) -> str:
     try:
         body = json.loads(next(response.iter_bytes(_MAX_ERROR_BYTES), b""))
         details = [e.get("message") if isinstance(e, dict) else e for e in body.get("errors") or []]
-        return "; ".join(filter(None, [body.get("message"), *details])) or response.reason_phrase
+        # GitLab has `error` for a bad parameter or scope, and its `message` may be an object.
+        parts = [body.get("message"), body.get("error"), body.get("error_description"), *details]
+        return "; ".join(map(str, filter(None, parts))) or response.reason_phrase
     except (ValueError, AttributeError, TypeError):
         return response.reason_phrase
 
 
 def _requested_wait(headers: httpx.Headers) -> float | None:
-    after, reset = headers.get("retry-after", ""), headers.get("x-ratelimit-reset", "")
+    prefix = "x-ratelimit" if "x-ratelimit-reset" in headers else "ratelimit"
+    after, reset = headers.get("retry-after", ""), headers.get(f"{prefix}-reset", "")
     if after.isdecimal():
         return max(1.0, float(after))
     until = _http_time(after)
-    if until is None and headers.get("x-ratelimit-remaining") == "0" and reset.isdecimal():
+    if until is None and headers.get(f"{prefix}-remaining") == "0" and reset.isdecimal():
         until = float(reset)
     if until is None:
         return None

@@ -26,6 +26,12 @@ def parse(model: type[M], data: Any) -> M:
         ) from None
 
 
+def parse_list(model: type[M], data: Any) -> list[M]:
+    if not isinstance(data, list):
+        raise ForgeError(f"The forge's reply is not as its API describes (no list of {model.__name__}).")
+    return [parse(model, item) for item in data]
+
+
 class User(Model):
     login: str
 

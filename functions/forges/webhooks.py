@@ -3,108 +3,79 @@
 Gitea sends GitHub's headers as well as its own, so the caller's settings say which forge it is.
 """
 
+import base64
 import hashlib
 import hmac
-import json
 import re
+import time
 from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any
-from urllib.parse import parse_qs
 
-from functions.forges.base import ForgeKind, Hint, Thread
+from functions.forges import payloads
+from functions.forges.base import ForgeKind, Hint
+from functions.forges.hints import github_hint, gitlab_hint
 
+# What a webhook must subscribe to, as each forge's API names it.
+EVENTS: Mapping[ForgeKind, tuple[str, ...]] = {
+    "github": ("push", "pull_request", "pull_request_review", "issue_comment", "merge_group"),
+    "gitea": ("push", "pull_request", "issue_comment"),
+    "gitlab": ("push_events", "merge_requests_events", "note_events"),
+}
+SIGNING_TOKEN_PREFIX = "whsec_"
+_SIGNATURE_SECONDS = 300
 _VENDORS = {"github": ("github",), "gitea": ("gitea", "forgejo")}
-# GitHub says `synchronize` and Gitea `synchronized`. A new base branch comes as `edited`.
-_PULL_REQUEST_ACTIONS = ("opened", "reopened", "synchronize", "synchronized", "edited", "closed")
-# Gitea has an event for each verdict, and none for a dismissal.
-_REVIEW_EVENTS = ("pull_request_review", "pull_request_approved", "pull_request_rejected")
 
 
 def signature_is_valid(kind: ForgeKind, secret: str, headers: Mapping[str, str], body: bytes) -> bool:
     if not secret:
         return False
+    if kind == "gitlab":
+        if secret.startswith(SIGNING_TOKEN_PREFIX):
+            return _is_signed(secret.removeprefix(SIGNING_TOKEN_PREFIX), headers, body)
+        return _same(secret, _header(headers, "x-gitlab-token"))
     expected = hmac.new(secret.encode(), body, hashlib.sha256).hexdigest()
     if kind == "github":
-        expected, given = f"sha256={expected}", _header(headers, "x-hub-signature-256")
-    else:
-        given = _vendor_header(kind, headers, "signature")
-    return given.isascii() and hmac.compare_digest(expected, given)
+        return _same(f"sha256={expected}", _header(headers, "x-hub-signature-256"))
+    return _same(expected, _vendor_header(kind, headers, "signature"))
 
 
 def delivery_id(kind: ForgeKind, headers: Mapping[str, str]) -> str | None:
+    # Not X-Gitlab-Event-UUID, which several events can share.
+    given = (
+        _header(headers, "idempotency-key") if kind == "gitlab" else _vendor_header(kind, headers, "delivery")
+    )
     # The signature does not cover headers, and this one ends up in keys and logs.
-    given = _vendor_header(kind, headers, "delivery")
     return given if re.fullmatch(r"[0-9A-Za-z_-]{1,64}", given) else None
 
 
 def parse_hint(kind: ForgeKind, headers: Mapping[str, str], body: bytes) -> Hint | None:
     """Where to look again, or None if the delivery gives no reason to."""
-    event = _vendor_header(kind, headers, "event")
-    payload = _payload(body)
-    repository = _field(payload, "repository", "full_name")
-    if not isinstance(repository, str):
-        return None
-    hint = _hint(event, repository, payload)
-    sender = _field(payload, "sender", "login")
-    return replace(hint, sender=sender[:255]) if hint and isinstance(sender, str) else hint
+    payload = payloads.decode(body)
+    hint = (
+        gitlab_hint(payload)
+        if kind == "gitlab"
+        else github_hint(_vendor_header(kind, headers, "event"), payload)
+    )
+    return hint if hint and hint.repository else None
 
 
-def _hint(event: str, repository: str, payload: dict[str, Any]) -> Hint | None:
-    action, number = payload.get("action"), _number(payload, "pull_request", "number")
-    if event == "push":
-        branch = _pushed_branch(payload)
-        if branch and not branch.startswith("gh-readonly-queue/"):
-            return Hint(repository, branch=branch)
-    elif event == "pull_request" and number and action in _PULL_REQUEST_ACTIONS:
-        return Hint(repository, pull_request=number)
-    elif event in _REVIEW_EVENTS and number and action in ("submitted", "dismissed", "reviewed"):
-        if _field(payload, "review", "state") != "commented":
-            return Hint(repository, reviewed=number)
-    elif event == "issue_comment" and action == "created":
-        number = _number(payload, "issue", "number")
-        if number and _may_be_command(_field(payload, "comment", "body")):
-            is_pull = _field(payload, "issue", "pull_request") is not None
-            return Hint(repository, thread=Thread("pull" if is_pull else "issue", number))
-    elif event == "merge_group" and action == "checks_requested":
-        ref = _field(payload, "merge_group", "head_ref")
-        if isinstance(ref, str) and ref:
-            return Hint(repository, merge_group=ref.removeprefix("refs/heads/"))
-    return None
-
-
-def _may_be_command(body: object) -> bool:
-    # Our own comments name commands too. Asking who we are would take a credential and a request.
-    return isinstance(body, str) and "/mergeform" in body.lower() and not body.startswith("<!-- mergeform")
-
-
-def _number(payload: Any, *path: str) -> int | None:
-    number = _field(payload, *path)
-    return number if type(number) is int and number > 0 else None
-
-
-def _pushed_branch(payload: dict[str, Any]) -> str | None:
-    ref, after = payload.get("ref"), payload.get("after")
-    deleted = payload.get("deleted") is True or (isinstance(after, str) and set(after) == {"0"})
-    if deleted or not isinstance(ref, str) or not ref.startswith("refs/heads/"):
-        return None
-    return ref.removeprefix("refs/heads/")
-
-
-def _payload(body: bytes) -> Any:
+def _is_signed(encoded_key: str, headers: Mapping[str, str], body: bytes) -> bool:
+    """GitLab's signing tokens follow the Standard Webhooks specification."""
+    sent = _header(headers, "webhook-timestamp")
+    if not re.fullmatch(r"[0-9]{1,12}", sent) or abs(time.time() - int(sent)) > _SIGNATURE_SECONDS:
+        return False
     try:
-        # GitHub's form for a new webhook starts out on this content type.
-        if body.startswith(b"payload="):
-            return json.loads(parse_qs(body.decode()).get("payload", [""])[0])
-        return json.loads(body)
-    except (ValueError, RecursionError):
-        return None
+        key = base64.b64decode(encoded_key.strip(), validate=True)
+        message = f"{_header(headers, 'webhook-id')}.{sent}.".encode() + body
+    except ValueError:
+        return False
+    expected = "v1," + base64.b64encode(hmac.digest(key, message, "sha256")).decode()
+    return bool(key) and any(
+        _same(expected, given) for given in _header(headers, "webhook-signature").split()
+    )
 
 
-def _field(value: Any, *path: str) -> Any:
-    for name in path:
-        value = value.get(name) if isinstance(value, dict) else None
-    return value
+def _same(expected: str, given: str) -> bool:
+    return hmac.compare_digest(expected.encode(), given.encode(errors="replace"))
 
 
 def _vendor_header(kind: ForgeKind, headers: Mapping[str, str], name: str) -> str:

@@ -1,6 +1,6 @@
-"""One way to act as a repository's users, on real Gitea and on the GitHub fake.
+"""One way to act as a repository's users, on real Gitea and on the fakes of GitHub and GitLab.
 
-Import the fixture `hosted` into a conftest.py, and a test that takes it runs on both. Users are named
+Import the fixture `hosted` into a conftest.py, and a test that takes it runs on each. Users are named
 "owner", "writer", "writer2", "writer3" and "reader"; the runner has an account of its own.
 """
 
@@ -9,104 +9,18 @@ import functools
 import json
 import secrets
 import time
-from dataclasses import dataclass
 
 import httpx
 import pytest
 
-from functions.forges.base import MergeGroup, Thread
-from functions.forges.connect import connect
+from functions.forges.base import MergeGroup
 from infra.local.process import wait_for
+from tests.support.forges_gitlab import OnGitLab
+from tests.support.forges_hosted import Delivery, Hosted, Post, Status
 from tests.support.forges_http import listening
 from tests.support.github_fake import app_key, pem, running_github
 from tests.support.github_state import timestamp
-
-
-@dataclass(frozen=True)
-class Delivery:
-    headers: dict
-    body: bytes
-
-
-@dataclass(frozen=True)
-class Post:
-    """A comment, or an issue."""
-
-    author: str
-    body: str
-    number: int | None = None
-    title: str | None = None
-    state: str | None = None
-
-
-@dataclass(frozen=True)
-class Status:
-    state: str
-    description: str
-    url: str | None
-
-
-class Hosted:
-    """A private repository with one commit on `main`."""
-
-    webhook_secret = "It's a secret to everybody"
-
-    def __init__(self, kind, url, repository, credentials):
-        self.kind, self.url, self.repository, self.credentials = kind, url, repository, credentials
-
-    @property
-    def connect_args(self):
-        return self.kind, self.url, self.repository, self.credentials
-
-    def connect(self):
-        return connect(*self.connect_args)
-
-    def approve(self, number, user="writer"):
-        self.review(number, "approve", user)
-
-    def dismiss_approval(self, number, user="writer"):
-        self.dismiss_review(number, user)
-
-    def comment(self, number, body, user="writer"):
-        return self.say(Thread("pull", number), user, body)
-
-    def comments(self, number):
-        return self.thread_comments(Thread("pull", number))
-
-    def remark_webhook(self, remark_id):
-        return self._delivery(
-            lambda payload: payload.get("action") == "created" and payload["comment"]["id"] == remark_id
-        )
-
-    def review_webhook(self, number, user="writer"):
-        """The latest delivery about a review of the pull request that `user` caused."""
-        return self._delivery(
-            lambda payload: (
-                payload.get("review")
-                and (payload["pull_request"]["number"], payload["sender"]["login"]) == (number, user)
-            )
-        )
-
-    def pull_webhook(self, number, action):
-        """The latest delivery of "opened", "synchronize" (for the present head) or "closed"."""
-        head = self.head(number)
-
-        def matches(payload):
-            pull = payload.get("pull_request") or {}
-            if (
-                pull.get("number") != number
-                or "comment" in payload
-                or not payload["action"].startswith(action)
-            ):
-                return False
-            return action != "synchronize" or pull["head"]["sha"] == head
-
-        return self._delivery(matches)
-
-    def push_webhook(self, branch):
-        """The delivery that announced the branch's present tip."""
-        wanted = (f"refs/heads/{branch}", self.tip(branch))
-        return self._delivery(lambda payload: (payload.get("ref"), payload.get("after")) == wanted)
+from tests.support.gitlab_fake import running_gitlab
 
 
 class OnGitHub(Hosted):
@@ -364,7 +278,11 @@ def _gitea_runner(gitea):
 
 @contextlib.contextmanager
 def hosting(request, where):
-    """A new repository on "gitea", "github" (as an App) or "github-token"."""
+    """A new repository on "gitea", "gitlab", "github" (as an App) or "github-token"."""
+    if where == "gitlab":
+        with running_gitlab(request.getfixturevalue("tmp_path_factory").mktemp("gitlab")) as gitlab:
+            yield OnGitLab(gitlab)
+        return
     if where != "gitea":
         with running_github(request.getfixturevalue("tmp_path_factory").mktemp("github")) as github:
             yield OnGitHub(github, as_app=where == "github")
@@ -385,7 +303,7 @@ def hosting(request, where):
                 host.repo.api("DELETE", f"/hooks/{hook['id']}")
 
 
-@pytest.fixture(params=["gitea", "github"])
+@pytest.fixture(params=["gitea", "github", "gitlab"])
 def hosted(request):
     with hosting(request, request.param) as host:
         yield host

@@ -4,17 +4,17 @@ import secrets
 import time
 from dataclasses import dataclass
 
+from tests.support.forges_fake import NO_COMMIT, Refusal
 from tests.support.github_state import GitHubRepository, account, timestamp
 
 OPERATIONS = {}
 
 
-class Refusal(Exception):
-    def __init__(self, status, message, detail=None, headers=None):
-        self.status, self.headers = status, headers or {}
-        self.fields = {"message": message, "documentation_url": "https://docs.github.com/rest"}
-        if detail:
-            self.fields["errors"] = [{"code": "custom", "message": detail}]
+def refusal(status, message, detail=None, headers=None):
+    fields = {"message": message, "documentation_url": "https://docs.github.com/rest"}
+    return Refusal(
+        status, fields | ({"errors": [{"code": "custom", "message": detail}]} if detail else {}), headers
+    )
 
 
 @dataclass
@@ -29,7 +29,7 @@ class Grant:
     def require(self, permission):
         name, level = permission.split(":")
         if self.permissions is not None and self.permissions.get(name) not in (level, "write"):
-            raise Refusal(403, "Resource not accessible by integration")
+            raise refusal(403, "Resource not accessible by integration")
 
 
 @dataclass
@@ -68,14 +68,14 @@ def operation(name, needs=None, status=200):
 
 def _found(thing):
     if not thing:
-        raise Refusal(404, "Not Found")
+        raise refusal(404, "Not Found")
     return thing
 
 
 def _limit(fields, **limits):
     for name, limit in limits.items():
         if len(fields.get(name) or "") > limit:
-            raise Refusal(422, "Validation Failed", f"{name} is too long (maximum is {limit} characters)")
+            raise refusal(422, "Validation Failed", f"{name} is too long (maximum is {limit} characters)")
 
 
 @operation("apps/get-repo-installation")
@@ -92,9 +92,9 @@ def create_token(call):
     repositories = call.body.get("repositories", app.repositories)
     permissions = call.body.get("permissions", app.permissions)
     if not set(repositories) <= set(app.repositories):
-        raise Refusal(422, "There is at least one repository that is not accessible to the installation.")
+        raise refusal(422, "There is at least one repository that is not accessible to the installation.")
     if any(app.permissions.get(name) not in (level, "write") for name, level in permissions.items()):
-        raise Refusal(422, "The permissions requested are not granted to this installation.")
+        raise refusal(422, "The permissions requested are not granted to this installation.")
     token = f"ghs_{app.id}_{secrets.token_urlsafe(200)}"
     grant = Grant(f"{app.slug}[bot]", repositories, permissions, time.time() + app.token_seconds)
     call.github.grants[token] = grant
@@ -139,7 +139,7 @@ def create_hook(call):
     for hook in call.hooks().values():
         same_url = hook["config"].get("url") == call.body["config"].get("url")
         if same_url and set(hook["events"]) & set(call.body.get("events", ["push"])):
-            raise Refusal(422, "Validation Failed", "Hook already exists on this repository")
+            raise refusal(422, "Validation Failed", "Hook already exists on this repository")
     return _shown(call.repository.add_hook(call.body))
 
 
@@ -169,13 +169,33 @@ def _masked(config):
 @operation("users/get-authenticated")
 def get_user(call):
     if call.grant.permissions is not None:
-        raise Refusal(403, "Resource not accessible by integration")
+        raise refusal(403, "Resource not accessible by integration")
     return {**account(call.grant.login), "user_view_type": "private"}
 
 
 @operation("repos/get", "metadata:read")
 def get_repository(call):
-    return call.repository.fields()
+    role = call.repository.roles.get(call.grant.login)
+    rights = {"admin": role == "admin", "push": role in ("admin", "maintain", "write"), "pull": bool(role)}
+    return {**call.repository.fields(), "permissions": rights}
+
+
+@operation("repos/get-branch", "contents:read")
+def get_branch(call):
+    name = call.arguments["branch"]
+    _found(call.repository.tip(name) != NO_COMMIT)
+    contexts = call.repository.required_checks.get(name, [])
+    checks = {"contexts": contexts, "checks": [{"context": it, "app_id": None} for it in contexts]}
+    protection = {"enabled": bool(contexts), "required_status_checks": checks}
+    commit = {"sha": call.repository.tip(name)}
+    return {"name": name, "commit": commit, "protected": bool(contexts), "protection": protection}
+
+
+@operation("repos/get-branch-rules", "metadata:read")
+def get_branch_rules(call):
+    checks = [{"context": it} for it in call.repository.ruleset_checks.get(call.arguments["branch"], [])]
+    parameters = {"required_status_checks": checks, "strict_required_status_checks_policy": False}
+    return [{"type": "required_status_checks", "parameters": parameters}] if checks else []
 
 
 @operation("repos/get-collaborator-permission-level", "metadata:read")
@@ -261,12 +281,12 @@ def create_status(call):
     _limit(call.body, description=140, context=255)
     status, sha = {"context": "default", "description": None, **call.body}, call.arguments["sha"]
     if any(ord(character) > 0xFFFF for character in f"{status['context']}{status['description']}"):
-        raise Refusal(422, "Validation Failed", "description doesn't accept 4-byte Unicode")
+        raise refusal(422, "Validation Failed", "description doesn't accept 4-byte Unicode")
     if sha not in call.repository.bare.git("rev-list", "--all").split():
-        raise Refusal(422, f"No commit found for SHA: {sha}")
+        raise refusal(422, f"No commit found for SHA: {sha}")
     earlier = [(commit, other["context"].lower()) for commit, other in call.repository.statuses]
     if earlier.count((sha, status["context"].lower())) >= 1000:
-        raise Refusal(
+        raise refusal(
             422, "Validation Failed", "This SHA and context has reached the maximum number of statuses."
         )
     call.repository.statuses.append((sha, status))

@@ -55,6 +55,8 @@ OPERATIONS = [
     "repos/create-webhook",
     "repos/delete-webhook",
     "repos/get",
+    "repos/get-branch",
+    "repos/get-branch-rules",
     "repos/get-collaborator-permission-level",
     "repos/list-webhooks",
     "repos/update-webhook",
@@ -82,7 +84,7 @@ class Description:
         # A fixed name, as in /issues/comments, wins over a parameter.
         for name, operation in sorted(self.operations.items(), key=lambda item: item[1]["path"].count("{")):
             pattern = re.sub(
-                r"\{(\w+)\}", r"(?P<\1>[^/]+)", operation["path"].replace("{ref}", "(?P<ref>.+)")
+                r"\{(\w+)\}", r"(?P<\1>[^/]+)", re.sub(r"\{(ref|branch)\}", r"(?P<\1>.+)", operation["path"])
             )
             if operation["method"] == method.lower() and (match := re.fullmatch(pattern, path)):
                 return name, match.groupdict()
@@ -135,11 +137,15 @@ class Description:
         if error := best_match(validator.iter_errors(value)):
             raise Violation(f"{error.json_path}: {error.message[:300]}")
 
-    def _flattened(self, schema):
+    def _flattened(self, schema, value=None):
         schema = self.resolve(schema)
         if choices := schema.get("anyOf") or schema.get("oneOf"):
-            choice = next(choice for choice in choices if choice.get("type") != "null")
-            return self._flattened(choice)
+            flats = [self._flattened(choice) for choice in choices if choice.get("type") != "null"]
+            # The kinds of a branch's rules differ in `type`.
+            kind = [value.get("type")] if isinstance(value, dict) else []
+            return next(
+                (it for it in flats if it["properties"].get("type", {}).get("enum") == kind), flats[0]
+            )
         flat = {"properties": {}, "required": [], **schema}
         for part in map(self._flattened, flat.pop("allOf", [])):
             properties = part["properties"] | flat["properties"]
@@ -147,7 +153,7 @@ class Description:
         return flat
 
     def _filled(self, schema, value):
-        schema = self._flattened(schema)
+        schema = self._flattened(schema, value)
         if isinstance(value, list):
             return [self._filled(schema["items"], item) for item in value]
         if not isinstance(value, dict) or not schema["properties"]:

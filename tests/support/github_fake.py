@@ -19,8 +19,9 @@ import jwt
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
+from tests.support.forges_fake import Faults, Refusal
 from tests.support.forges_http import listening, upload_pack
-from tests.support.github_api import OPERATIONS, Call, Grant, Refusal
+from tests.support.github_api import OPERATIONS, Call, Grant, refusal
 from tests.support.github_description import Violation, description
 from tests.support.github_state import GitHubRepository
 
@@ -58,8 +59,9 @@ class App:
     )
 
 
-class FakeGitHub:
+class FakeGitHub(Faults):
     def __init__(self, folder):
+        super().__init__()
         self.url = self.dotcom_api_url = None
         self.app = App()
         self.users = {"owner", "writer", "writer2", "writer3", "reader", "runner"}
@@ -69,8 +71,6 @@ class FakeGitHub:
         self.calls = []
         self.violations = []
         self._folder = folder
-        self._failures = []
-        self._trouble = None
         self._lock = threading.Lock()
 
     def add_repository(self, owner, name, parent=None):
@@ -89,24 +89,16 @@ class FakeGitHub:
         self.manifests[code] = manifest
         return code
 
-    def go_down(self):
-        self._trouble = Refusal(503, "Service Unavailable")
+    def refusal(self, status, message, headers=None):
+        return refusal(status, message, headers=headers)
 
     def throttle(self, seconds=60, kind="secondary"):
         """Limits every call until `recover`."""
         if kind == "secondary":
-            self._trouble = Refusal(403, _SECONDARY_LIMIT, headers={"Retry-After": seconds})
+            self._trouble = refusal(403, _SECONDARY_LIMIT, headers={"Retry-After": seconds})
         else:
             headers = {"X-RateLimit-Remaining": 0, "X-RateLimit-Reset": int(time.time() + seconds)}
-            self._trouble = Refusal(403, "API rate limit exceeded", headers=headers)
-
-    def recover(self):
-        self._trouble = None
-        self._failures.clear()
-
-    def fail(self, status, message="Server Error", *, headers=None, times=1, only=None, after_acting=False):
-        """Refuses the next calls, or the next of the operation named in `only`."""
-        self._failures += [(only, after_acting, Refusal(status, message, headers=headers))] * times
+            self._trouble = refusal(403, "API rate limit exceeded", headers=headers)
 
     def limit_rate(self, retry_after=60, **which):
         self.fail(403, _SECONDARY_LIMIT, headers={"Retry-After": retry_after}, **which)
@@ -130,8 +122,8 @@ class FakeGitHub:
             grant = self._grant(token if user == "x-access-token" or token.startswith("ghp_") else "")
             grant.require("contents:read")
             return upload_pack(self._visible(full_name, grant).bare.folder, request)
-        except Refusal as refusal:
-            return refusal.status, refusal.headers, refusal.fields["message"].encode()
+        except Refusal as refused:
+            return refused.status, refused.headers, refused.fields["message"].encode()
 
     def _answer_rest(self, edition, request):
         described = description(edition)
@@ -150,8 +142,8 @@ class FakeGitHub:
             headers = {}
             if isinstance(fields, list) and name != "git/list-matching-refs":
                 fields, headers = self._page(fields, root + path, request.query)
-        except Refusal as refusal:
-            status, fields, headers = refusal.status, refusal.fields, refusal.headers
+        except Refusal as refused:
+            status, fields, headers = refused.status, refused.fields, refused.headers
         reply = described.reply(name, status, fields)
         content = b"" if status == 204 else json.dumps(reply).encode()
         return status, {"Content-Type": "application/json; charset=utf-8", **headers}, content
@@ -174,17 +166,9 @@ class FakeGitHub:
         self._inject(name, after_acting=True)
         return call.status, fields
 
-    def _inject(self, name, after_acting):
-        if self._trouble and not after_acting:
-            raise self._trouble
-        for index, (only, when, refusal) in enumerate(self._failures):
-            if only in (None, name) and when == after_acting:
-                del self._failures[index]
-                raise refusal
-
     def _grant(self, token):
         if token not in self.grants or self.grants[token].expires <= time.time():
-            raise Refusal(401, "Bad credentials")
+            raise refusal(401, "Bad credentials")
         return self.grants[token]
 
     def _check_jwt(self, token):
@@ -192,9 +176,9 @@ class FakeGitHub:
         try:
             claims = jwt.decode(token, app_key().public_key(), ["RS256"], **rules)
         except jwt.InvalidTokenError:
-            raise Refusal(401, "A JSON web token could not be decoded") from None
+            raise refusal(401, "A JSON web token could not be decoded") from None
         if claims["exp"] > time.time() + 600:
-            raise Refusal(401, "'Expiration time' claim ('exp') is too far in the future")
+            raise refusal(401, "'Expiration time' claim ('exp') is too far in the future")
 
     def _visible(self, full_name, grant):
         repository = self.repositories.get(full_name.lower())
@@ -202,7 +186,7 @@ class FakeGitHub:
             grant is None or grant.login in repository.roles or repository.name in (grant.repositories or [])
         ):
             return repository
-        raise Refusal(404, "Not Found")
+        raise refusal(404, "Not Found")
 
     def _page(self, items, url, query):
         size, page = min(int(query.get("per_page", 30)), self.max_page_size), int(query.get("page", 1))

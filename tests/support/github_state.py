@@ -9,7 +9,7 @@ import zlib
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from infra.local.git import Checkout
+from tests.support.forges_fake import GitRepository
 from tests.support.github_description import description
 
 _ids = itertools.count(1000)
@@ -41,8 +41,9 @@ class Pull:
     reviews: list = field(default_factory=list)
 
 
-class GitHubRepository:
+class GitHubRepository(GitRepository):
     def __init__(self, web_url, folder, owner, name, parent=None):
+        super().__init__(folder / owner / name, owner, parent)
         self.id = next(_ids)
         self.owner, self.name, self.full_name = owner, name, f"{owner}/{name}"
         self.url = f"{web_url}/{self.full_name}"
@@ -50,37 +51,11 @@ class GitHubRepository:
         self.pulls, self.issues, self.comments, self.statuses = {}, {}, {}, []
         # Reactions are pairs of login and content, by comment id.
         self.reactions, self.hooks, self.queue = {}, {}, {}
-        self.parent = parent
+        # Lists of contexts by branch: from its protection, and from rulesets.
+        self.required_checks, self.ruleset_checks = {}, {}
         # The name in GitHub's description and the fields of each webhook, oldest first.
         self.events = []
         self._numbers = itertools.count(1)
-        self.bare = Checkout(folder / self.full_name / "bare", owner)
-        self._work = Checkout(folder / self.full_name / "work", owner)
-        for checkout in (self.bare, self._work):
-            checkout.folder.mkdir(parents=True)
-        if parent:
-            self.bare.git("clone", "--bare", str(parent.bare.folder), ".")
-        else:
-            self.bare.git("init", "--bare", "--initial-branch=main")
-            first = self.bare.git("commit-tree", "-m", "Start", self.bare.git("write-tree"))
-            self.bare.git("update-ref", "refs/heads/main", first)
-        self._work.git("clone", str(self.bare.folder), ".")
-
-    def tip(self, branch):
-        return self.bare.git("for-each-ref", "--format=%(objectname)", f"refs/heads/{branch}") or "0" * 40
-
-    def push(self, branch, files):
-        before = self.tip(branch)
-        sha = self._work.push(branch, files, "Change")
-        self._pushed(branch, before, sha)
-        for repository in filter(None, (self, self.parent)):
-            repository.follow(self, branch)
-        return sha
-
-    def delete_branch(self, branch):
-        before = self.tip(branch)
-        self.bare.git("update-ref", "-d", f"refs/heads/{branch}")
-        self._pushed(branch, before, "0" * 40)
 
     def follow(self, source, branch):
         for pull in self.pulls.values():

@@ -33,7 +33,8 @@ def test_settings_as_people_type_them():
 @pytest.mark.parametrize(
     ("kind", "url", "repository", "credentials", "message"),
     [
-        ("gitlab", URL, "a/b", TOKEN, "Unknown forge"),
+        ("bitbucket", URL, "a/b", TOKEN, "Unknown forge"),
+        *(("gitlab", URL, name, TOKEN, "GROUP/SUBGROUP/NAME") for name in ("a", "a/../b", "a//b", "a/b/")),
         ("gitea", "git.example.invalid", "a/b", TOKEN, "must look like"),
         ("gitea", "https://me:hidden@git.example.invalid", "a/b", TOKEN, "without a login"),
         ("gitea", "http://git.example.invalid", "a/b", TOKEN, "Use https://"),
@@ -59,5 +60,5 @@ def test_keys_that_do_not_fit():
         connect(
             "github", URL, "a/b", {"app_id": "1", "private_key": pem(ec.generate_private_key(ec.SECP256R1()))}
         )
-    with pytest.raises(ForgeError, match="Gitea has no Apps"):
+    with pytest.raises(ForgeError, match="Only GitHub has Apps"):
         connect("gitea", URL, "a/b", {"app_id": "1", "private_key": pem(app_key())})

@@ -1,4 +1,4 @@
-"""What every Forge must do: on real Gitea, on GitHub.com with a token, and as an App on Enterprise Server."""
+"""What every Forge must do: on real Gitea, and on the fakes of GitHub.com, Enterprise Server and GitLab."""
 
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -16,14 +16,14 @@ MARKER = "<!-- mergeform:plan -->"
 LONG_AGO = datetime(2020, 1, 1, tzinfo=UTC)
 
 
-@pytest.fixture(params=["gitea", "github-token", "github"])
+@pytest.fixture(params=["gitea", "github-token", "github", "gitlab"])
 def host(request, monkeypatch):
     """Pages hold two items, so that each list has to be followed to its end."""
     with hosting(request, request.param) as host:
         if request.param == "gitea":
             monkeypatch.setitem(Gitea._PAGE_SIZE, "limit", 2)
         else:
-            host.github.max_page_size = 2
+            host.fake.max_page_size = 2
         if request.param == "github-token":
             monkeypatch.setattr("functions.forges.connect.api_url", lambda _: host.github.dotcom_api_url)
         yield host
@@ -55,7 +55,7 @@ def test_a_pull_request_from_opening_to_closing(host):
     pull = forge.pull_request(number)
     assert (pull.state, pull.author, pull.head_sha, pull.base_branch) == ("open", "writer", head, "main")
     assert (pull.from_fork, pull.merged_at, pull.merge_sha) == (False, None, None)
-    assert pull.url.startswith(f"{host.url}/{host.repository}/pull")
+    assert pull.url.startswith(f"{host.url}/{host.repository}/") and pull.url.endswith(f"/{number}")
 
     forked, last = host.open_fork_pull("theirs", {"fork.tf": ""}), open_pull(host, "last")
     listed = forge.open_pull_requests()
@@ -75,13 +75,13 @@ def test_merges_of_each_kind(host):
     forge = host.connect()
     styles = ["merge", "squash", "rebase"]
     numbers = [open_pull(host, style) for style in styles]
-    heads = [host.tip(style) for style in styles]
     host.push("staging", {"staging.tf": ""})
     host.merge(open_pull(host, "elsewhere", base="staging"))
     tips = []
     for number, style in zip(numbers, styles, strict=True):
         host.merge(number, style)
         tips.append(host.tip("main"))
+    heads = [host.tip(style) for style in styles]
     # What becomes of a branch afterwards does not change what was merged.
     host.push("merge", {"late.tf": ""})
     host.delete_branch("squash")
@@ -98,7 +98,8 @@ def test_merges_of_each_kind(host):
     with open_repository(forge.git_remote()) as git:
         assert git.fetch_branch("main") == tips[-1]
         assert [git.fetch_pull_request(number) for number in numbers] == heads
-        assert [git.is_ancestor(head, tips[-1]) for head in heads] == [True, False, False]
+        # GitLab rebases the branch itself, and then fast-forwards.
+        assert [git.is_ancestor(head, tips[-1]) for head in heads] == [True, False, host.kind == "gitlab"]
         assert git.commits_between(tips[0], tips[-1]) == tips[1:]
         assert git.tree(tips[-1]).read("squash.tf") == b"# squash\n"
         assert git.merged_tree(tips[1], heads[2]).entries == git.tree(tips[2]).entries
@@ -152,10 +153,14 @@ def test_comments_and_statuses(host):
         forge.edit_comment(created.id, longest + "x")
     assert [comment.body for comment in host.comments(number)][3:] == [longest]
     with pytest.raises(NotFound):
-        forge.edit_comment(999_999, "Gone")
+        forge.edit_comment(created.id + 999_999, "Gone")
 
     head = host.head(number)
-    forge.set_status(head, "mergeform/plan", "pending", "Planning")
+    for text in ("Queued", "Planning"):
+        forge.set_status(head, "mergeform/plan", "pending", text)
+    assert host.statuses(head) == {"mergeform/plan": Status("pending", "Planning", None)}
+    for state in ("pending", "error", "error", "pending"):
+        forge.set_status(head, "mergeform/plan", state, "Again")
     forge.set_status(head, "mergeform/plan", "success", "1 to add", created.url)
     for stack in "ab":
         forge.set_status(head, "deep/" * 60 + stack, "failure", "🔥" + "x" * 200)
@@ -231,6 +236,7 @@ def test_conversations_on_pull_requests_and_on_our_issues(host):
     for remark in (remarks[1], remarks[1], remarks[2]):
         forge.acknowledge(remark)
     assert [host.reactions(it) for it in ids] == [[], ["eyes"], ["eyes"], []]
+    assert forge.remarks(issue) == [remarks[1]]
     host.edit_remark(ids[3], "/mergeform apply")
     assert [r.edited for r in forge.remarks(pull)] == [False, False, True]
 

@@ -55,6 +55,8 @@ def pull(number, head_repo):
         (403, {"X-RateLimit-Remaining": 0, "X-RateLimit-Reset": NOON_EPOCH + 900}, "", 900),
         (403, {"X-RateLimit-Remaining": 0, "X-RateLimit-Reset": NOON_EPOCH - 5}, "", 1),
         (403, {"X-RateLimit-Remaining": 12}, "You have exceeded a secondary rate limit.", 60),
+        (429, {"RateLimit-Remaining": 0, "RateLimit-Reset": NOON_EPOCH + 40}, "", 40),
+        (422, {}, "Validation Failed: was submitted too quickly", 60),
         (429, {"Retry-After": "soon"}, "", 60),
         (503, {"Retry-After": "Wed, 01 Jan 2025 12:02:00 GMT"}, "", 120),
     ],
@@ -145,7 +147,7 @@ def test_a_head_repository_that_differs_or_is_gone_is_a_fork():
 
 @pytest.mark.parametrize("kind", ["github", "gitea"])
 def test_an_endless_list_is_refused_not_cut(kind, monkeypatch):
-    monkeypatch.setattr("functions.forges.rest.MAX_PAGES", 4)
+    monkeypatch.setattr("functions.forges.client.MAX_PAGES", 4)
     page = (200, {"Link": '<?page=2>; rel="next"'}, [pull(1, None)])
     with scripted(page, kind=kind) as (forge, _), pytest.raises(ForgeError, match="more than 4 pages"):
         forge.open_pull_requests()
