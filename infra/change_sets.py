@@ -102,7 +102,7 @@ def follow(client: Any, stack_id: str, start: Callable[[], object]) -> Iterator[
 
     def newest_first() -> Iterator[Any]:
         pages = client.get_paginator("describe_stack_events").paginate(StackName=stack_id)
-        return iter(pages.search("StackEvents"))
+        yield from pages.search("StackEvents")
 
     seen = {event["EventId"] for event in itertools.islice(newest_first(), 1)}
     start()

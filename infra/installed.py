@@ -96,7 +96,7 @@ def describe_stack(account: Account, name: str) -> Installed | None:
     )
 
 
-def find_installed(account: Account, name: str) -> Installed:
+def find_stack(account: Account, name: str) -> Installed:
     with aws_errors():
         stack = describe_stack(account, name)
     if stack is None or stack.status == "DELETE_COMPLETE":
@@ -104,6 +104,11 @@ def find_installed(account: Account, name: str) -> Installed:
             f'There is no stack "{name}" in {account.region}',
             'Check -stack-name, -region and -profile, or install the runner with "mergeform deploy".',
         )
+    return stack
+
+
+def find_installed(account: Account, name: str) -> Installed:
+    stack = find_stack(account, name)
     if not stack.is_runner:
         raise error(
             f'The stack "{name}" is not a working mergeform runner',

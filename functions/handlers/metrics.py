@@ -32,7 +32,7 @@ def observe(deployment: Deployment, record: RunRecord) -> None:
         return
     metrics = EphemeralMetrics(namespace=NAMESPACE)
     # Powertools would add POWERTOOLS_SERVICE_NAME as a second dimension, which alarms must then name.
-    metrics.service = None
+    metrics.service = ""
     metrics.add_dimension(DIMENSION, deployment.stack_name)
     metrics.add_metric(name, MetricUnit.Count, 1)
     # Not dimensions, but there for whoever searches the log after an alarm.

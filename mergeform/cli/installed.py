@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import functools
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from engine.diagnostics import error
 from mergeform.cli.flags import GIVEN, together, valued
 from mergeform.cli.session import Session
 
 if TYPE_CHECKING:
-    from infra.installed import Account
+    from infra.installed import Account, Installed
 
 Callback = Callable[..., int | None]
 
@@ -21,6 +22,9 @@ _flags = together(
     valued("-stack-name", "NAME", 'The runner\'s stack. "mergeform" by default.', default="mergeform"),
     valued("-region", "REGION", "Its AWS region. AWS_REGION or the profile's by default."),
     valued("-profile", "NAME", "The AWS profile to use."),
+)
+webhook_url_flag = valued(
+    "-webhook-url", "URL", "Where the forge reaches the runner, if through a proxy. WebhookUrl by default."
 )
 
 
@@ -53,6 +57,20 @@ def on_runner(function: Callback) -> Callback:
 
 def next_command(name: str, *arguments: str) -> str:
     """A command line for the same runner as the command that is running."""
+    carried = ["stack-name", "region", "profile", *(["webhook-url"] if name == "doctor" else [])]
     given = click.get_current_context().meta[GIVEN]
-    flags = [f"-{flag}={value}" for flag, value in given if flag in ("stack-name", "region", "profile")]
+    flags = [f"-{flag}={value}" for flag, value in given if flag in carried]
     return shlex.join(["mergeform", name, *flags, *arguments])
+
+
+def served(runner: Installed, repositories: Sequence[str]) -> list[str]:
+    """The names as the runner keeps them. Fails unless it serves them all."""
+    names = list(dict.fromkeys(name.lower() for name in repositories))
+    if strangers := [name for name in names if name not in runner.repositories]:
+        wider = f"-parameter=Repositories={','.join([*runner.repositories, *strangers])}"
+        raise error(
+            f"The runner does not serve {', '.join(strangers)}",
+            f"It ignores what its Repositories parameter does not name. To add to that:\n"
+            f"  {next_command('deploy', wider)}",
+        )
+    return names

@@ -149,7 +149,7 @@ def test_a_failed_creation_says_why_and_the_next_deployment_recovers(site):
     site.take_the_name()
     site.file.write_text(SMALL.replace("Outputs:", TAKEN))
     err = site.deploy(REPOSITORIES, code=1).err
-    assert "ended in ROLLBACK_COMPLETE" in err and "Clash: " in err and "taken" in err
+    assert "ended in ROLLBACK_COMPLETE" in err and "Clash: " in err and "already exists" in err
     site.file.write_text(SMALL)
     site.cli.fails("deploy", REPOSITORIES, input="no\n")
     assert site.stacks()[0]["StackStatus"] == "ROLLBACK_COMPLETE"

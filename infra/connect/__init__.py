@@ -1,0 +1,1 @@
+"""Joining a deployed runner to a forge: its credential, its webhooks and its GitHub App."""

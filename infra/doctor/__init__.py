@@ -1,0 +1,1 @@
+"""Finding what is misconfigured in a deployed runner and its repositories."""

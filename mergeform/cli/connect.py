@@ -1,0 +1,51 @@
+"""`mergeform connect`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import click
+
+from engine.diagnostics import error
+from mergeform.cli.command import command, input_flag
+from mergeform.cli.flags import switch
+from mergeform.cli.installed import next_command, on_runner, served, webhook_url_flag
+from mergeform.cli.session import Session
+
+if TYPE_CHECKING:
+    from infra.installed import Installed
+
+
+@command("connect")
+@click.argument("repositories", metavar="[OWNER/NAME]...", nargs=-1)
+@switch("-github-app", "Make a GitHub App, in the browser, and use that as the credential.")
+@switch("-new-credential", "Replace the stored credential.")
+@webhook_url_flag
+@input_flag
+@on_runner
+def connect(
+    session: Session,
+    runner: Installed,
+    repositories: Sequence[str],
+    github_app: bool,
+    new_credential: bool,
+    webhook_url: str | None,
+) -> None:
+    """Give the runner its forge credential, and a repository its webhook."""
+    from functions.forges.base import ForgeError
+    from infra.connect.site import Site
+    from mergeform.cli.connecting import Connector
+
+    if github_app == bool(repositories):
+        raise click.UsageError("Give either repositories or -github-app.", click.get_current_context())
+    names = served(runner, repositories)
+    connector = Connector(session, Site(runner, webhook_url), new_credential)
+    try:
+        if github_app:
+            connector.make_app()
+        else:
+            connector.connect(names)
+    except ForgeError as problem:
+        raise error("Cannot connect", str(problem)) from None
+    session.out.say("", "Next, check it:", f"  {next_command('doctor', *names)}")

@@ -1,0 +1,73 @@
+"""`mergeform doctor`."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+import click
+
+from engine.render.lines import BLANK, Line, Span, Style
+from mergeform.cli.command import command
+from mergeform.cli.flags import switch
+from mergeform.cli.installed import in_account, served, webhook_url_flag
+from mergeform.cli.session import Session
+
+if TYPE_CHECKING:
+    from infra.doctor.findings import Finding
+    from infra.installed import Account
+
+_STYLES = {"ok": Style.SUCCESS, "problem": Style.DANGER, "unchecked": Style.WARNING}
+_TEXT_COLUMN = 29
+
+
+@command("doctor")
+@click.argument("repositories", metavar="[OWNER/NAME]...", nargs=-1)
+@switch("-json", "Print JSON.", to="as_json")
+@webhook_url_flag
+@in_account
+def doctor(
+    session: Session,
+    account: Account,
+    name: str,
+    repositories: Sequence[str],
+    as_json: bool,
+    webhook_url: str | None,
+) -> int:
+    """Say what is misconfigured in the runner and its repositories."""
+    from infra.doctor.diagnosis import diagnose
+    from infra.doctor.repository import ADMIN_TOKEN
+    from infra.installed import find_stack
+
+    runner = find_stack(account, name)
+    only = served(runner, repositories) if runner.is_runner else []
+    findings: list[Finding] = []
+    for finding in diagnose(runner, only, webhook_url, session.environ.get(ADMIN_TOKEN)):
+        if not as_json:
+            if not findings or finding.repository != findings[-1].repository:
+                title = finding.repository or f'The stack "{runner.name}" in {account.region}'
+                session.out.show([BLANK, Line(Span(title, Style.STRONG))])
+            session.out.show(_lines(finding))
+        findings.append(finding)
+    counts = Counter(finding.status for finding in findings)
+    if as_json:
+        document = {"format_version": "1.0", "checks": [asdict(finding) for finding in findings]}
+        session.out.write(json.dumps(document, indent=2) + "\n")
+    else:
+        session.out.say(
+            "", f"{counts['ok']} in order, {counts['problem']} not, {counts['unchecked']} unchecked."
+        )
+    return 1 if counts["problem"] else 2 if counts["unchecked"] else 0
+
+
+def _lines(finding: Finding) -> Iterator[Line]:
+    first, *more = finding.message.split("\n")
+    yield Line(
+        Span(f"{finding.status:<11}", _STYLES[finding.status]), f"{finding.check:<16}", first, indent=2
+    )
+    yield from (Line(text, indent=_TEXT_COLUMN) for text in more)
+    if finding.remedy:
+        yield Line(Span(finding.remedy, Style.STRONG), indent=_TEXT_COLUMN)
