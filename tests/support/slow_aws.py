@@ -9,20 +9,30 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from infra.local.process import LOOPBACK
 
 
-@contextlib.contextmanager
 def slow_aws(url, operation, seconds):
+    def delay(headers, body):
+        if headers.get("X-Amz-Target", "").endswith(f".{operation}"):
+            time.sleep(seconds)
+
+    return relayed(url, before=delay)
+
+
+@contextlib.contextmanager
+def relayed(url, before=lambda headers, body: None, after=lambda headers, body: None):
+    """`after` runs once AWS has carried a request out, and before its sender hears of that."""
+
     class Relay(BaseHTTPRequestHandler):
         protocol_version = "HTTP/1.1"
 
         def relay(self):
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            if self.headers.get("X-Amz-Target", "").endswith(f".{operation}"):
-                time.sleep(seconds)
+            before(self.headers, body)
             del self.headers["Expect"]
             with contextlib.closing(http.client.HTTPConnection(url.removeprefix("http://"))) as aws:
                 aws.request(self.command, self.path, body, dict(self.headers))
                 answer = aws.getresponse()
                 content = answer.read()
+            after(self.headers, body)
             self.send_response_only(answer.status)
             for name, value in answer.getheaders():
                 if name.lower() != "transfer-encoding":

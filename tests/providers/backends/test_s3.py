@@ -169,6 +169,24 @@ def test_a_takeover_waits_for_the_lease_and_for_calls_in_flight(world):
     heir.store.write(b"next\n")
 
 
+def test_a_run_that_is_watched_outwaits_a_dead_holder_and_says_so(world):
+    world.holder()
+    heir, told = world.run(LEASE - 20), []
+    heir.store.lock(APPLY, tell=told.append)
+    assert heir.time == LEASE + SETTLE
+    assert ("lapses in 20 s" in told[0], "Waiting 40 s" in told[1], len(told)) == (True, True, 2)
+
+
+@pytest.mark.parametrize("sign_of_life", ["renewal", "suspension"])
+def test_it_does_not_outwait_a_holder_that_is_alive(world, sign_of_life):
+    holder, rival = world.holder(owner="run-1"), world.run(LEASE - 20)
+    holder.time = rival.time
+    act = holder.lock.check if sign_of_life == "renewal" else lambda: holder.lock.suspend(0)
+    with pytest.raises(StateLocked):
+        rival.store.lock(APPLY, tell=lambda text: act())
+    assert rival.time < LEASE - 19
+
+
 @pytest.mark.parametrize("slots", ["table", "file"])
 @pytest.mark.parametrize("started", [False, True])
 @pytest.mark.parametrize("heir_finishes", [False, True])
