@@ -31,6 +31,7 @@ class Numbered(Model):
 
 class MergeRequest(Authored, Numbered):
     state: str
+    source_branch: str
     target_branch: str
     target_project_id: int
     # Null once the fork is deleted.

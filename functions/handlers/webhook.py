@@ -4,6 +4,7 @@ import base64
 import os
 import uuid
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from aws_lambda_powertools import Logger
@@ -63,7 +64,13 @@ def _receive(request: LambdaFunctionUrlEvent, deployment: Deployment) -> tuple[i
 
 
 def _trigger(hint: Hint) -> Trigger:
-    repository = hint.repository.lower()
+    trigger = partial(Trigger, repository=hint.repository.lower(), actor=hint.sender)
     if hint.pull_request is not None:
-        return Trigger(kind="pull_request", repository=repository, number=hint.pull_request)
-    return Trigger(kind="branch", repository=repository, branch=hint.branch or "")
+        return trigger(kind="pull_request", number=hint.pull_request)
+    if hint.reviewed is not None:
+        return trigger(kind="pull_request", number=hint.reviewed, only="approvals")
+    if hint.thread is not None:
+        return trigger(kind="command", thread=hint.thread.kind, number=hint.thread.number)
+    if hint.merge_group is not None:
+        return trigger(kind="merge_group", branch=hint.merge_group)
+    return trigger(kind="branch", branch=hint.branch or "")

@@ -81,6 +81,12 @@ def _found(thing):
     return thing
 
 
+def _known_commit(call):
+    if call.arguments["sha"] not in call.project.bare.git("rev-list", "--all").split():
+        raise refusal(404, "404 Commit Not Found")
+    return call.arguments["sha"]
+
+
 def _limit(fields, *names):
     for name in names:
         if len(fields.get(name) or "") > 255:
@@ -154,6 +160,26 @@ def list_merge_requests(call):
     ]
 
 
+@route(
+    "pulls/list-for-commit", "GET", rf"{_PROJECT}/repository/commits/(?P<sha>\w+)/merge_requests", **_PAGES
+)
+def list_merge_requests_of_commit(call):
+    project, sha = call.project, _known_commit(call)
+    return [
+        _thread_fields(project, request)
+        for request in call.filtered(project.merge_requests)
+        if sha in project.bare.git("rev-list", f"{request.target_branch}..{request.sha}")
+    ]
+
+
+@route("pipelines/list", "GET", f"{_PROJECT}/pipelines", sha=str, **_PAGES)
+def list_pipelines(call):
+    pipelines = [
+        {"id": n, "sha": sha, "ref": ref} for n, (sha, ref) in enumerate(call.project.pipelines.items(), 1)
+    ]
+    return [it for it in pipelines if call.arguments.get("sha") in (it["sha"], None)]
+
+
 @route("pulls/list-reviews", "GET", f"{_REQUEST}/approvals")
 def get_approvals(call):
     approvers = [
@@ -215,8 +241,7 @@ def create_status(call):
     project, asked = call.project, call.arguments
     sha, state, name = asked["sha"], asked["state"], asked.get("name", "default")
     call.require(DEVELOPER)
-    if sha not in project.bare.git("rev-list", "--all").split():
-        raise refusal(404, "404 Commit Not Found")
+    _known_commit(call)
     ref = asked.get("ref") or project.pipelines.get(sha)
     ref = ref or project.bare.git("branch", "--format=%(refname:short)", "--contains", sha).partition("\n")[0]
     if not ref:

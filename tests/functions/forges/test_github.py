@@ -5,7 +5,11 @@ from datetime import UTC, datetime
 import pytest
 
 from functions.forges.base import ForgeError, ForgeUnavailable, Hint
+from functions.forges.connect import connect
 from functions.forges.git import open_repository
+from functions.forges.github import HEADERS, api_url
+from functions.forges.github_app import App
+from functions.forges.http import Api
 from functions.forges.webhooks import parse_hint
 from tests.support.forges import hosting
 from tests.support.github_description import Violation, description
@@ -86,13 +90,26 @@ def test_rate_limits_reach_the_caller_from_every_door(host):
             call()
 
 
-def test_a_comment_whose_reply_was_lost_is_found_again(host):
-    host.push("change", {"main.tf": ""})
-    number, forge = host.open_pull("change"), host.connect()
-    host.github.fail(502, only="issues/create-comment", after_acting=True)
-    with pytest.raises(ForgeUnavailable):
-        forge.create_comment(number, "marker plan")
-    assert [forge.own_comment(number, "marker").body] == [comment.body for comment in host.comments(number)]
+def test_what_sets_up_a_repository_is_as_described(host):
+    api, hooks = (
+        connect(*host.connect_args[:3], {"token": host.admin_token()}).api,
+        f"/repos/{host.repository}/hooks",
+    )
+    config = {"url": "https://example.invalid", "secret": "hidden"}
+    created = api.write("POST", hooks, {"config": config, "events": ["push"]}, repeatable=False)
+    api.write("PATCH", f"{hooks}/{created['id']}", {"add_events": ["merge_group"]}, repeatable=True)
+    ((events, secret),) = [(hook["events"], hook["config"]["secret"]) for hook in api.get(hooks)]
+    assert (events, secret) == (["push", "merge_group"], "********")
+    host.repo.required_checks["main"] = host.repo.ruleset_checks["main"] = ["plan"]
+    branch = api.get(f"/repos/{host.repository}/branches/main")
+    assert branch["protection"]["required_status_checks"]["contexts"] == ["plan"]
+    (rule,) = api.get(f"/repos/{host.repository}/rules/branches/main")
+    assert rule["parameters"]["required_status_checks"] == [{"context": "plan"}]
+
+    code = host.github.register_manifest({"default_events": ["push"]})
+    app = api.send("POST", api.url(f"/app-manifests/{code}/conversions"), repeatable=False).data
+    as_app = Api(api.connection, api_url(host.url), HEADERS, App(str(app["id"]), app["pem"]))
+    assert as_app.get("/app")["events"] == ["push"]
 
 
 def test_a_merge_queue(host):

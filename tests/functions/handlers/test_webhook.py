@@ -79,6 +79,52 @@ def test_a_delivery_starts_one_run_however_often_it_comes(started, encoded):
     assert started() == [{"kind": "pull_request", "repository": "acme/infra", "number": 7}]
 
 
+@pytest.mark.parametrize(
+    ("event", "payload", "trigger"),
+    [
+        (
+            "pull_request_review",
+            {"action": "dismissed"},
+            {"kind": "pull_request", "number": 7, "only": "approvals"},
+        ),
+        (
+            "issue_comment",
+            {"action": "created", "issue": {"number": 3}, "comment": {"body": "/mergeform apply"}},
+            {"kind": "command", "thread": "issue", "number": 3},
+        ),
+        (
+            "merge_group",
+            {"action": "checks_requested", "merge_group": {"head_ref": "refs/heads/gh-readonly-queue/a"}},
+            {"kind": "merge_group", "branch": "gh-readonly-queue/a"},
+        ),
+        ("push", {"ref": "refs/heads/main"}, {"kind": "branch", "branch": "main"}),
+    ],
+)
+def test_each_event_starts_its_kind_of_run(started, event, payload, trigger):
+    assert deliver({**PULL, "sender": {"login": "writer"}, **payload}, event) == 202
+    assert started() == [{"repository": "acme/infra", "actor": "writer", **trigger}]
+
+
+def test_a_gitlab_project_in_a_subgroup(started, monkeypatch):
+    monkeypatch.setenv("MERGEFORM_FORGE", "gitlab")
+    monkeypatch.setenv("MERGEFORM_REPOSITORIES", "acme/platform/infra")
+    push = {
+        "object_kind": "push",
+        "ref": "refs/heads/main",
+        "project": {"path_with_namespace": "Acme/platform/infra"},
+    }
+    request, delivery = (
+        {"requestContext": {"http": {"method": "POST"}}, "body": json.dumps(push)},
+        uuid.uuid4().hex,
+    )
+    answers = [
+        handler({**request, "headers": {"x-gitlab-token": token, "idempotency-key": delivery}}, CONTEXT)
+        for token in ("wrong", "key", "key")
+    ]
+    assert [answer["statusCode"] for answer in answers] == [401, 202, 200]
+    assert started() == [{"kind": "branch", "repository": "acme/platform/infra", "branch": "main"}]
+
+
 def test_what_is_refused_or_ignored_starts_nothing(started):
     assert (deliver(key=b"wrong"), deliver(method="GET")) == (401, 405)
     assert deliver({"zen": "Hello"}, event="ping") == deliver([]) == 200
