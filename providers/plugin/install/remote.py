@@ -107,7 +107,7 @@ class Registries(_Remote):
             raise error("Cannot check signatures", 'Run: pip install "mergeform[plugins]"') from None
         signer = find_signer(document, self._small_file(url), keys)
         if signer.expired:
-            detail = f"{source} is signed with the key {signer.key_id}, which has expired since."
+            detail = f"{source} is signed with the key {signer.key_id}, which has expired."
             if self._enforces("EXPIRATION"):
                 raise error("Provider signature refused", detail)
             self._warn(warning("Provider signing key has expired", detail))
