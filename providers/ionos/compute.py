@@ -5,7 +5,7 @@ from dataclasses import replace
 from engine.diagnostics import error
 from engine.values.types import BOOL, NUMBER, STRING
 from providers.ionos.api import CLOUD
-from providers.ionos.fields import PARENT, at_least, multiple_of, same_storage, set_once, zone
+from providers.ionos.fields import PARENT, at_least, is_of_class, multiple_of, set_once, zone
 from providers.ionos.mapping import from_api, to_api
 from providers.ionos.resource import IonosResource
 from providers.sdk.checks import one_of
@@ -63,7 +63,7 @@ class Volume(IonosResource):
             STRING,
             replace=True,
             check=one_of("HDD", "SSD", "SSD Standard", "SSD Premium", "DAS", "ISO"),
-            same=same_storage,
+            satisfies=is_of_class,
         ),
         availability_zone=zone("ZONE_3"),
         pci_slot=computed(NUMBER),

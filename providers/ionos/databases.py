@@ -8,8 +8,8 @@ from providers.ionos.fields import (
     PARENT,
     at_least,
     is_address_or_cidr,
+    is_of_class,
     multiple_of,
-    same_storage,
     set_once,
 )
 from providers.ionos.resource import IonosResource
@@ -62,7 +62,7 @@ class PostgresCluster(_Cluster):
         cores=required(NUMBER, check=at_least(1)),
         ram=required(NUMBER, check=multiple_of(1024, 1024)),
         storage_size=required(NUMBER, check=at_least(1)),
-        storage_type=required(STRING, replace=True, check=_STORAGE, same=same_storage),
+        storage_type=required(STRING, replace=True, check=_STORAGE, satisfies=is_of_class),
         synchronization_mode=required(STRING, replace=True, check=_MODES),
         connections=_connections(required(STRING, check=is_address_or_cidr)),
         maintenance_window=MAINTENANCE_WINDOW,
@@ -102,7 +102,7 @@ class MongoCluster(_Cluster):
         cores=optional(NUMBER, computed=True),
         ram=optional(NUMBER, computed=True, check=multiple_of(1024, 1024)),
         storage_size=optional(NUMBER, computed=True),
-        storage_type=optional(STRING, computed=True, check=_STORAGE, same=same_storage),
+        storage_type=optional(STRING, computed=True, check=_STORAGE, satisfies=is_of_class),
         synchronization_mode=optional(STRING, api="-", no_effect="The MongoDB API has no such setting."),
         connections=_connections(required(STRINGS, api="cidrList", check=is_address_or_cidr)),
         maintenance_window=MAINTENANCE_WINDOW,

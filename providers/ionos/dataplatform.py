@@ -1,13 +1,15 @@
 """The Data Platform, which IONOS has retired."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from engine.values.types import NUMBER, STRING
 from providers.ionos.api import DATA_PLATFORM
-from providers.ionos.fields import MAINTENANCE_WINDOW, PARENT, at_least, zone
+from providers.ionos.fields import MAINTENANCE_WINDOW, PARENT, any_for_auto, at_least, zone
 from providers.ionos.resource import IonosResource
 from providers.sdk.checks import matches
-from providers.sdk.fields import STRING_MAP, optional, required, schema
+from providers.sdk.fields import STRING_MAP, Data, optional, required, schema
+from providers.sdk.resource import Change
 
 _NAME = matches(
     "[A-Za-z0-9][-A-Za-z0-9_.]{0,61}[A-Za-z0-9]",
@@ -19,6 +21,13 @@ class _Retired(IonosResource):
     tracked = False
     adoptable = False
     deprecated = "IONOS retired the Data Platform in 2025, so its API may refuse every request."
+
+    def properties(self, change: Change, names: Iterable[str], clear: bool = False) -> Data:
+        properties = super().properties(change, names, clear)
+        # Unlike the other APIs, this one refuses the Z.
+        if window := properties.get("maintenanceWindow"):
+            window["time"] = window["time"].removesuffix("Z")
+        return properties
 
 
 class DataplatformCluster(_Retired):
@@ -47,7 +56,7 @@ class DataplatformNodepool(_Retired):
         ),
         name=required(STRING, replace=True, check=_NAME),
         node_count=required(NUMBER, check=at_least(1)),
-        cpu_family=optional(STRING, computed=True, replace=True, same=lambda old, new: new == "AUTO"),
+        cpu_family=optional(STRING, computed=True, replace=True, satisfies=any_for_auto),
         cores_count=optional(NUMBER, computed=True, replace=True),
         ram_size=optional(NUMBER, computed=True, replace=True),
         availability_zone=zone(),

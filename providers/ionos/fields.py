@@ -44,13 +44,13 @@ def same_networks(old: Any, new: Any) -> bool:
     return {_interface(text) or text for text in first} == {_interface(text) or text for text in second}
 
 
-def same_storage(old: str, new: str) -> bool:
+def is_of_class(actual: str, wanted: str) -> bool:
     """IONOS may answer a plain "SSD" with the class that it stands for."""
-    return new == "SSD" and old.startswith("SSD")
+    return wanted == "SSD" and actual.startswith("SSD")
 
 
-def same_zone(old: str, new: str) -> bool:
-    return new == "AUTO"
+def any_for_auto(actual: str, wanted: str) -> bool:
+    return wanted == "AUTO"
 
 
 def addresses(computed: bool = False, check: Check = is_address) -> Field:
@@ -61,7 +61,7 @@ def addresses(computed: bool = False, check: Check = is_address) -> Field:
 
 def zone(*more: str) -> Field:
     choices = one_of("AUTO", "ZONE_1", "ZONE_2", *more)
-    return optional(STRING, default="AUTO", replace=True, check=choices, same=same_zone)
+    return optional(STRING, default="AUTO", replace=True, check=choices, satisfies=any_for_auto)
 
 
 def lan_number(api: str) -> Field:

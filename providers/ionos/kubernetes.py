@@ -43,7 +43,7 @@ def _patched(running: str, wanted: str) -> bool:
     return "." in minor and minor == wanted_minor and numeric and int(patch) >= int(wanted_patch)
 
 
-_VERSION = optional(STRING, computed=True, same=_patched)
+_VERSION = optional(STRING, computed=True, satisfies=_patched)
 
 
 class Cluster(IonosResource):

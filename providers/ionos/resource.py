@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from fractions import Fraction
 from string import Formatter
 from typing import TYPE_CHECKING, ClassVar
 
@@ -13,7 +14,7 @@ from providers.ionos.api import Api, request_id, state_of
 from providers.ionos.fields import set_once
 from providers.ionos.mapping import from_api, to_api
 from providers.ionos.recovery import by_likeness, by_request_log
-from providers.sdk.compare import equivalent
+from providers.sdk.compare import equivalent, will_do
 from providers.sdk.fields import Data, Field, Fields, computed, durations
 from providers.sdk.http import segment
 from providers.sdk.planning import Plan, plan_object
@@ -258,9 +259,9 @@ class IonosResource(Resource["Connection"]):
         if (found := self.read(new)) is None:
             raise error("Cannot adopt the object of this name", f"{self.path(new)} has just been deleted.")
         # An update in several steps must see the same starting point each time.
-        old = change.notes.setdefault("found", _without_secrets(self.fields, found))
+        old = change.notes.setdefault("found", _for_handle(self.fields, found))
         new |= {name: found[name] for name in change.undecided & found.keys()}
-        adoption = replace(change, old=new | old, new=new)
+        adoption = replace(change, old=new | dict.fromkeys(("password", "credentials")) | old, new=new)
         self.run_update(adoption)
         self.settled(adoption, self.read(new) or {})
         return made
@@ -328,8 +329,12 @@ def _satisfies(field: Field, found: object, wanted: object) -> bool:
             for name, inner in field.fields.items()
             if inner.replace is not set_once
         )
-    return equivalent(field, found, wanted, lenient=True)
+    return equivalent(field, found, wanted, lenient=True) or will_do(field, found, wanted)
 
 
-def _without_secrets(fields: Fields, found: Data) -> Data:
-    return {name: value for name, value in found.items() if name in fields and not fields[name].sensitive}
+def _for_handle(fields: Fields, found: Data) -> Data:
+    return {
+        name: float(value) if isinstance(value, Fraction) else value
+        for name, value in found.items()
+        if name in fields and not fields[name].sensitive
+    }

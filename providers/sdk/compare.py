@@ -53,6 +53,12 @@ def equivalent(field: Field, old: Any, new: Any, lenient: bool) -> bool:
     )
 
 
+def will_do(field: Field, actual: Any, wanted: Any) -> bool:
+    return bool(
+        field.satisfies and actual and wanted and is_known(wanted) and field.satisfies(actual, wanted)
+    )
+
+
 def pair_up(
     field: Field, old: list[Data], new: list[Data], alike: Callable[[Data, Data], bool]
 ) -> Iterator[tuple[Data | None, Data]]:
@@ -99,6 +105,8 @@ def applied(fields: Fields, prior: Data, planned: Data, found: Data, lenient: bo
             keep_plan = wanted is not None or isinstance(value, list | dict)
             if lenient and wanted and field.fields:
                 result[name] = zero_filled(field, wanted)
+        elif will_do(field, value, wanted):
+            keep_plan = False
         else:
             # A read may lag behind the write that was just accepted.
             keep_plan = is_known(wanted) and not equivalent(field, prior.get(name), wanted, lenient)

@@ -28,6 +28,7 @@ class Options(TypedDict, total=False):
     check: Check
     normalize: Callable[[Any], Any]
     same: Callable[[Any, Any], bool]
+    satisfies: Callable[[Any, Any], bool]
     conflicts: Sequence[str]
     requires: Sequence[str]
     exactly_one_of: Sequence[str]
@@ -61,6 +62,8 @@ class Field:
     normalize: Callable[[Any], Any] | None = None
     # Whether two known values mean the same. Only a block's is asked about an empty value.
     same: Callable[[Any, Any], bool] | None = None
+    # Whether what the object has will do for what is configured, as a zone does for "AUTO".
+    satisfies: Callable[[Any, Any], bool] | None = None
     # These four name fields of the same block.
     conflicts: Sequence[str] = ()
     requires: Sequence[str] = ()

@@ -7,7 +7,7 @@ from typing import Any
 from engine.values.errors import Path
 from engine.values.types import DYNAMIC, SetType
 from engine.values.value import UNKNOWN, Unknown
-from providers.sdk.compare import equivalent, is_known, pair_up
+from providers.sdk.compare import equivalent, is_known, pair_up, will_do
 from providers.sdk.fields import Data, Field, Fields
 
 
@@ -66,7 +66,9 @@ def _plan_field(name: str, field: Field, prior: Data | None, value: Any, lenient
         value = _without_nulls(value) if lenient and field.type is not DYNAMIC else value
         if field.normalize and value and is_known(value):
             value = field.normalize(value)
-    return old if prior is not None and equivalent(field, old, value, lenient) else value
+    if prior is not None and (equivalent(field, old, value, lenient) or will_do(field, old, value)):
+        return old
+    return value
 
 
 def _without_nulls(value: Any) -> Any:

@@ -168,7 +168,9 @@ class NativeProvider(Provider, Generic[Connection]):
             plan.recompute(*([name for name in open_ended if name != "id"] or open_ended))
         resource.run_plan(plan)
         # A default on an argument that is not computed bends the rules too.
-        legacy = lenient or any(field.default is not None or field.normalize for field in fields.values())
+        legacy = lenient or any(
+            it.default is not None or it.normalize or it.satisfies for it in fields.values()
+        )
         if request.prior is None or old is None:
             return PlannedObject(kind.value(plan.new), legacy=legacy)
         if not plan.changed(*fields):

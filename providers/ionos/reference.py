@@ -1,0 +1,35 @@
+"""Writes the reference pages from the types' own fields: `python -m providers.ionos.reference docs/ionos`."""
+
+import sys
+from collections.abc import Iterator
+
+from engine.addresses import Mode
+from providers.ionos.crossplane import API_VERSION, KINDS
+from providers.ionos.provider import TYPES
+from providers.ionos.resource import IonosResource
+from providers.sdk.reference import reference_pages, write_pages
+
+
+def pages() -> dict[str, str]:
+    """By path under docs/ionos."""
+    return reference_pages(
+        "IONOS", "python -m providers.ionos.reference docs/ionos", {Mode.MANAGED: TYPES}, _opening
+    )
+
+
+def _opening(definition: type[IonosResource]) -> Iterator[str]:
+    [((group, name), kind)] = [entry for entry in KINDS.items() if TYPES[entry[1].type] is definition]
+    import_id = "/".join((part or "id").upper() for part in kind.import_id)
+    found = "in the log of requests" if definition.tracked else "by its name"
+    yield (
+        f"Crossplane's `{name}` in `{group}/{API_VERSION}`. Imported by `{import_id}`. "
+        "An [interrupted create](../README.md#interrupted-creates) is found "
+        f"{'by its address' if kind.identified_by else found}."
+    )
+    yield "Tested on a fake only, never on IONOS Cloud itself."
+    if definition.deprecated:
+        yield definition.deprecated
+
+
+if __name__ == "__main__":
+    write_pages(pages(), sys.argv[1])

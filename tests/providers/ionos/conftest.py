@@ -1,0 +1,30 @@
+import pytest
+
+from providers.ionos.provider import IonosProvider
+from providers.sdk import http
+from tests.support.ionos import running_ionos
+from tests.support.workbench import Workbench
+
+
+@pytest.fixture(autouse=True)
+def slept(monkeypatch):
+    seconds = []
+    monkeypatch.setattr(http, "sleep", seconds.append)
+    monkeypatch.setattr(IonosProvider, "settling_seconds", 0)
+    return seconds
+
+
+@pytest.fixture
+def cloud():
+    with running_ionos() as running:
+        yield running
+
+
+@pytest.fixture
+def faults(cloud):
+    return cloud.faults
+
+
+@pytest.fixture
+def bench(tmp_path, cloud):
+    return Workbench(tmp_path / "stack", cloud.env)

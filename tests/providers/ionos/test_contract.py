@@ -1,0 +1,12 @@
+from providers.ionos.provider import TYPES
+from tests.providers.ionos.cases import CASES
+from tests.support.contract import Contract
+
+
+def test_every_type_has_a_case():
+    assert {case.type for case in CASES} == set(TYPES)
+
+
+class TestIonos(Contract):
+    cases = CASES
+    sampled = (6, 2)
