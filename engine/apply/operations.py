@@ -1,81 +1,32 @@
-"""Creating, updating and deleting one object: intent, then handle, then result, each durable in its turn."""
+"""Creating, updating and deleting one object."""
 
-import uuid
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
-from functools import partial
 
-from engine.addresses import ObjectAddress
-from engine.apply.allowance import PROVISIONING_SECONDS, Allowance
-from engine.apply.provision import run_provisioners
-from engine.config.module import ProvisionerBlock
+from engine.apply.allowance import PROVISIONING_SECONDS
+from engine.apply.journaled import JournaledOperation, new_attempt
 from engine.diagnostics import DiagnosticError, error
-from engine.plan.blame import Blame
 from engine.plan.consistency import refuse, surprises
-from engine.plan.context import Activity, Phase, Progress
-from engine.plan.doubts import cut_off_provisioner
-from engine.plan.evaluation import Evaluation
+from engine.plan.context import Activity
 from engine.plan.instance import Configured, ResourceInstance
-from engine.plan.model import Action, Change
-from engine.plan.namespace import Scope
-from engine.plan.objects import as_remote, as_stored, marked, same, visible_id
+from engine.plan.objects import as_remote, as_stored, marked, same
 from engine.plan.provisioning import destroy_provisioners
 from engine.plan.refresh import recover
-from engine.plan.scheduler import NotStarted, Postponed, Work, call, outcome_of
+from engine.plan.scheduler import Work
 from engine.ports.provider import (
     Applied,
-    ApplyFailed,
     ApplyRequest,
-    Attempt,
-    Pending,
     PlannedObject,
-    Provider,
     RemoteObject,
 )
-from engine.state.journal import Intent, handle_entry, intent_entry
-from engine.state.ledger import Ledger
+from engine.state.journal import Intent
 from engine.state.model import StoredObject
 from engine.values.errors import Path
 from engine.values.paths import unknown_as_null, unknown_paths, value_at
 from engine.values.value import Value
 
 
-class ObjectOperation:
-    def __init__(
-        self,
-        walk: Evaluation,
-        ledger: Ledger,
-        allowance: Allowance,
-        index: int,
-        change: Change,
-        depose_key: str,
-    ) -> None:
-        assert ledger.run
-        self._allowance = allowance
-        self._walk, self._ledger, self._index, self._change = walk, ledger, index, change
-        self._type_name = change.address.resource.type
-        self._aside = (
-            ObjectAddress(change.address, depose_key) if change.action is Action.CREATE_THEN_DELETE else None
-        )
-        self._run = ledger.run
-        self._resumed = ledger.run.open.get(index)
-        # Whether an object may exist that the state lacks, or a provisioner may have run in part.
-        self._in_doubt = index in ledger.run.unsettled
-        resource = walk.config.resource(change.address.config)
-        self._blame = Blame(
-            change.object, (change.before, change.after), resource.range if resource else None
-        )
-
-    def failed(self, failure: DiagnosticError) -> DiagnosticError:
-        placed = self._blame.failure(failure)
-        errors = [[item.summary, item.detail] for item in placed.diagnostics if item.is_error]
-        self._ledger.record(
-            {"kind": "failed", "operation": self._index, "errors": errors, "in_doubt": self._in_doubt}
-        )
-        return placed
-
+class ObjectOperation(JournaledOperation):
     def forget(self) -> None:
         with self._reported(Activity.FORGET, self._change.object):
             self._ledger.put(self._change.object, None)
@@ -105,7 +56,7 @@ class ObjectOperation:
                 unknown = [name for name, value in planned.value.raw.items() if not value.is_known]
                 template = stored(RemoteObject(planned.value), tainted=bool(blocks))
                 depose = self._aside.deposed if self._aside else None
-                self._intend(Intent("create", address, _new_attempt(), template, unknown, depose))
+                self._intend(Intent("create", address, new_attempt(), template, unknown, depose))
             request = ApplyRequest(
                 self._type_name,
                 None,
@@ -206,33 +157,6 @@ class ObjectOperation:
                 yield from self._apply(request, keep)
             self._ledger.put(address, None)
 
-    def _serving(self) -> Provider:
-        return self._walk.serving(self._change.provider, self._change.address, self._blame)
-
-    def _require_time(self, seconds: float) -> None:
-        # A plugin is told to stop only once, so a call begun after that would run to its end.
-        if seconds and self._walk.context.stop.is_set():
-            raise Postponed
-        self._allowance.require(seconds)
-
-    def _blocks_for(self, step: str) -> float:
-        value = self._change.before if step == "delete" else self._change.after
-        provider = self._walk.pool.at(self._change.provider)
-        return provider.blocks_for(self._type_name, step, value.deeply_unmarked())
-
-    def _as_left(self, step: str, prior: RemoteObject) -> Work[RemoteObject | None]:
-        """A call that blocks keeps no handle, so only a read can tell how far a cut-off one got."""
-        if not (self._resumed and self._blocks_for(step)):
-            return prior
-        return (yield from call(partial(self._serving().read, self._type_name, prior)))
-
-    def _wait_for_time_to_provision(self) -> None:
-        try:
-            self._allowance.require(PROVISIONING_SECONDS)
-        except Postponed:
-            self._intend(Intent("made", self._change.object, _new_attempt()))
-            raise
-
     def _final_plan(
         self, instance: ResourceInstance, prior: RemoteObject | None
     ) -> Work[tuple[Configured, PlannedObject, Value]]:
@@ -251,87 +175,6 @@ class ObjectOperation:
             differences, "The change is no longer the planned one", "Nothing was done, as these now differ"
         )
         return configured, planned, config
-
-    def _intend(self, intent: Intent) -> None:
-        self._ledger.record(intent_entry(self._index, intent))
-
-    def _intend_repeatable(self, step: str, address: ObjectAddress) -> None:
-        if self._resumed is None and self._walk.pool.at(self._change.provider).has_remote_objects:
-            self._intend(Intent(step, address, _new_attempt()))
-
-    def _attempt(self) -> Attempt:
-        intent = self._run.open.get(self._index)
-        return intent.attempt if intent else _new_attempt()
-
-    def _apply(self, request: ApplyRequest, keep: Callable[[RemoteObject], None]) -> Work[Applied]:
-        provider, creating = self._serving(), request.prior is None
-        while True:
-            apply = partial(provider.apply, request)
-            (answer,) = (yield [apply]) if provider.has_remote_objects else [outcome_of(apply)]
-            self._allowance.progressed = True
-            if isinstance(answer, Pending):
-                self._note(answer, keep if creating else None)
-                request = replace(request, attempt=replace(request.attempt, handle=answer.handle))
-                if answer.wait > 0:
-                    yield answer.wait
-                continue
-            if isinstance(answer, Applied):
-                self._in_doubt = False
-                return answer
-            if isinstance(answer, ApplyFailed) and answer.partial:
-                keep(answer.partial)
-                self._in_doubt = False
-            elif isinstance(answer, ApplyFailed) and answer.outcome_unknown:
-                self._in_doubt = creating and provider.has_remote_objects
-            elif isinstance(answer, NotStarted) and creating and request.attempt.handle is not None:
-                # Nothing is wrong with the object, so the next run must finish it, and not replace it.
-                self._in_doubt = True
-            raise answer
-
-    def _note(self, pending: Pending, keep: Callable[[RemoteObject], None] | None) -> None:
-        intent = self._run.open.get(self._index)
-        if intent is None or intent.attempt.handle == pending.handle:
-            return
-        self._ledger.record(handle_entry(self._index, pending.handle))
-        if keep and pending.partial:
-            keep(pending.partial)
-        # From here on a create has made something, which is in state only if the provider has shown it.
-        self._in_doubt = keep is not None and pending.partial is None and not self._kept_partial(intent)
-
-    def _kept_partial(self, intent: Intent) -> bool:
-        replaced = self._aside is None or self._ledger.state.get(self._aside) is not None
-        return replaced and self._ledger.state.get(intent.address) is not None
-
-    def _provision(self, blocks: Sequence[ProvisionerBlock], scope: Scope) -> Work[None]:
-        if blocks:
-            self._intend(Intent("provision", self._change.object, _new_attempt()))
-            yield from run_provisioners(self._walk, self._change.object, blocks, scope)
-            self._allowance.progressed = True
-
-    def _refuse_cut_off_provisioner(self) -> None:
-        if self._resumed and self._resumed.step == "provision":
-            raise DiagnosticError(cut_off_provisioner(self._resumed, self._ledger.state))
-
-    @contextmanager
-    def _reported(self, activity: Activity, address: ObjectAddress) -> Iterator[None]:
-        observe = self._walk.context.observe
-        before = "" if activity is Activity.CREATE else visible_id(self._change.before)
-        observe(Progress(address, activity, Phase.STARTED, before))
-        try:
-            yield
-        except DiagnosticError:
-            observe(Progress(address, activity, Phase.FAILED))
-            raise
-        value = (
-            self._walk.values.get(address.instance)
-            if activity in (Activity.CREATE, Activity.UPDATE)
-            else None
-        )
-        observe(Progress(address, activity, Phase.FINISHED, visible_id(value) if value else ""))
-
-
-def _new_attempt() -> Attempt:
-    return Attempt(uuid.uuid4().hex, datetime.now(UTC))
 
 
 def _check_result(planned: Value, made: Value, legacy: bool) -> None:

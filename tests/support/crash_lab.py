@@ -30,7 +30,7 @@ from providers.aws.tags import MARKER
 from providers.aws_session import AwsSession, AwsSettings
 from providers.backends.lease import Lease
 from providers.backends.s3 import S3Backend, S3Settings, Timing
-from providers.registry import ProviderRegistry
+from providers.sdk.surroundings import Surroundings
 from providers.sources.local import LocalFiles
 from tests.support.aws_faults import THROTTLED, _error_reply
 from tests.support.backends import new_bucket_and_table
@@ -81,7 +81,8 @@ class Lab:
         monkeypatch.setattr(provider, "SETTLING_SECONDS", 0)
         monkeypatch.setattr(connection, "AwsSession", lambda settings, environ, process: process)
         monkeypatch.setattr(connection, "guard_retries", lambda client: client)
-        # A sixth of the cost of each request.
+        # These two would take a third of the time.
+        monkeypatch.setattr(provider, "Catalog", functools.cache(provider.Catalog))
         monkeypatch.setattr(UserAgentString, "to_string", lambda agent: "test")
         self.environ = environment("http://127.0.0.1:9")
         settings = AwsSettings(s3_use_path_style=True, max_retries=connection.DEFAULT_RETRIES)
@@ -169,13 +170,19 @@ class Process:
     def __init__(self, lab, folder="after", parallelism=10):
         self.lab, self.aws = lab, lab.aws
         self.dead = False
+        self.throttled = 0
         self.request_seconds = REQUEST_SECONDS
         # Each gets the service, the operation and the request. `before` may kill, or answer True to throttle.
         self.before = self.after = lambda service, operation, request: None
         self.said = []
         self.files = LocalFiles(STACK / folder)
-        providers = ProviderRegistry(lab.environ, aws_session=lambda: self)
-        self.context = Context(providers, parallelism=parallelism, stop=_Stop(lab.aws))
+        self.context = Context(self, parallelism=parallelism, stop=_Stop(lab.aws))
+
+    def create(self, source):
+        return provider.AwsProvider(Surroundings(self.lab.environ, aws_session=lambda: self))
+
+    def implementation(self, source):
+        return "native"
 
     @functools.cached_property
     def store(self):
@@ -197,6 +204,7 @@ class Process:
                 raise Killed
             self.aws.sleep(self.request_seconds)
             if throttled:
+                self.throttled += 1
                 code, status = THROTTLED.get(protocol, ("ThrottlingException", 400))
                 return _error_reply(request, protocol, code, "Rate exceeded", status)
             reply = self.aws.serve(service, operation, request)

@@ -15,7 +15,7 @@ from botocore.awsrequest import AWSResponse
 from tests.support.aws_faults import is_read
 
 SERVICES = ("dynamodb", "ec2", "iam", "rds", "s3", "sqs", "ssm", "sts")
-DATABASE_SECONDS = 150
+DATABASE_SECONDS = 100
 
 
 class _Body(BytesIO):

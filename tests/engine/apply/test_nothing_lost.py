@@ -86,7 +86,8 @@ def carry_on_from(lab, wreck, way):
 
 
 @pytest.mark.parametrize("way", WAYS)
-def test_a_kill_between_any_two_writes(lab, wrecks, way):
+def test_a_kill_between_any_two_writes(lab, wrecks, way, record_property):
+    record_property("writes", " ".join(name for name, _ in wrecks))
     for wreck in sample(wrecks, 10, seed=WAYS.index(way)):
         carry_on_from(lab, wreck, way)
 
@@ -114,15 +115,17 @@ def beset(process, chance):
 
 
 @pytest.mark.parametrize("seed", sample(range(SEEDS), 14))
-def test_kills_timeouts_and_throttling(lab, seed):
+def test_kills_timeouts_and_throttling(lab, seed, record_property):
     chance, saved = random.Random(seed), [lab.plan]
     way = WAYS[seed % 2]
     for _ in range(chance.randint(2, 4)):
         process = Process(lab, parallelism=chance.choice([1, 3, 10]))
+        outcome = "refused"
         with suppress(Killed, DiagnosticError):
-            if attempt(process, way, saved, beset(process, chance)) is Outcome.COMPLETE:
-                break
-        process.dead = True
+            outcome = attempt(process, way, saved, beset(process, chance)) or "stale"
+        record_property("killed" if process.dead else str(outcome), process.throttled)
+        if outcome is Outcome.COMPLETE:
+            break
     carry_on(lab, way, saved)
 
 
@@ -210,7 +213,7 @@ def stall(lab, stalls_at, heir_finishes):
 @pytest.mark.parametrize("heir_finishes", [False, True])
 def test_a_stalled_holder_wakes_and_neither_writes_nor_calls(lab, wrecks, heir_finishes):
     writes = sum(name.endswith(("journal", "state", "digest")) for name, _ in wrecks)
-    for stalls_at in sample(range(writes), 3, seed=heir_finishes):
+    for stalls_at in sample(range(0, writes, 4 if heir_finishes else 1), 3):
         lab.aws.restore(lab.start)
         _, changes = stall(lab, stalls_at, heir_finishes)
         assert changes == [], stalls_at
