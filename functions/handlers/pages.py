@@ -1,4 +1,4 @@
-"""Serves the web pages. Imports no engine, and logs no address, since an address is a page's key."""
+"""Serves the web pages. Logs no address, since an address is a page's key."""
 
 import os
 from functools import cache
@@ -44,7 +44,7 @@ def _answer(request: LambdaFunctionUrlEvent) -> Page:
     deployment = Deployment.from_environment(os.environ)
     key = _secrets().get(deployment.link_secret, max_age=_KEY_SECONDS)
     site = Site(
-        Links("", str(key), days=0),
+        Links("..", str(key)),
         Table(_client("dynamodb"), deployment.record_table),
         Bucket(_client("s3"), deployment.bucket),
         deployment.repositories,

@@ -1,1 +1,1 @@
-"""Read-only web pages, reached by signed links. Nothing here imports the engine."""
+"""Read-only web pages, reached by signed links. Nothing here reads a plan file or a state."""

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from html import escape
 from typing import NamedTuple
 
-from markupsafe import Markup, escape
+from markupsafe import Markup
 
 from functions.pages.document import Entry
 
@@ -49,22 +51,32 @@ def _parts(entry: Entry) -> Iterator[Part]:
 
 
 def marked(text: str, wanted: str) -> Markup:
-    pieces = _pattern(wanted).split(text) if wanted else [text]
-    return Markup(
-        "".join(f"<mark>{escape(it)}</mark>" if at % 2 else escape(it) for at, it in enumerate(pieces))
-    )
+    return Markup(_marked(text, wanted))
 
 
-def lines(text: str) -> Iterator[tuple[str, str]]:
-    """Each line with its class."""
-    for line in text.removesuffix("\n").split("\n"):
-        if line.endswith("# forces replacement"):
-            style = "forces"
-        else:
-            style = _LINE_CLASSES.get(line[:1]) or ("note" if line.lstrip().startswith("# ") else "same")
-        yield style, f"~{line[1:]}" if line.startswith("!") else line
+def coloured(text: str, wanted: str) -> Markup:
+    return Markup("".join(_line(line, wanted) for line in text.removesuffix("\n").split("\n")))
 
 
+def _marked(text: str, wanted: str) -> str:
+    pieces = [escape(piece) for piece in (_pattern(wanted).split(text) if wanted else [text])]
+    pieces[1::2] = [f"<mark>{piece}</mark>" for piece in pieces[1::2]]
+    return "".join(pieces)
+
+
+def _line(line: str, wanted: str) -> str:
+    style = _LINE_CLASSES.get(line[:1]) or ("note" if line.lstrip().startswith("# ") else "same")
+    if line.endswith("# forces replacement"):
+        style = "forces"
+    html = _marked(f"~{line[1:]}" if line.startswith("!") else line, wanted)
+    # A phone has no room for the spaces that line up the equals signs.
+    name, equals, value = html.partition(" = ")
+    if equals and (padding := name[len(name.rstrip()) :]):
+        html = f"{name.rstrip()}<i>{padding}</i> = {value}"
+    return f"<span class={style}>{html}</span>"
+
+
+@lru_cache(maxsize=1)
 def _pattern(text: str) -> re.Pattern[str]:
     # A diff pads its names, so `name = "x"` must find `name    = "x"`.
     return re.compile("(" + " +".join(map(re.escape, text.split())) + ")", re.IGNORECASE)

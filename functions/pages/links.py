@@ -19,10 +19,10 @@ class Grant(NamedTuple):
 
 @dataclass(frozen=True)
 class Links:
-    # Empty for links from one page to another.
+    # The function's, or ".." for links from one page to another.
     url: str
     key: str = field(repr=False)
-    days: int
+    days: int = 0
     now: Callable[[], datetime] = lambda: datetime.now(UTC)
 
     def plan(self, repository: str, folder: str) -> str:

@@ -70,6 +70,6 @@ _TEMPLATES.filters.update(
     shorten=_shorten,
     number="{:,}".format,
     marked=diff.marked,
-    lines=diff.lines,
+    coloured=diff.coloured,
     count_words=count_words,
 )

@@ -113,7 +113,7 @@ class Site:
 
 def _expired(grant: Grant) -> Page:
     when = f"It worked until {grant.expires.astimezone(UTC):%Y-%m-%d %H:%M} UTC."
-    again = "On an open pull request, comment “/mergeform plan” for a new plan and link. " * bool(
+    again = "On an open pull request, comment “/mergeform\xa0plan” for a new plan and link. " * bool(
         grant.folder
     )
     advice = f"{when} {again}Whoever operates the runner can make a link to all runs and their plans:"

@@ -25,6 +25,12 @@ class StackStatus(NamedTuple):
         return "applying" if self.record.applying else self.record.outcome
 
     @property
+    def result_at(self) -> datetime | None:
+        if self.record is None:
+            return None
+        return self.record.applying.active_at if self.record.applying else self.record.settled_at
+
+    @property
     def needs_attention(self) -> bool:
         drifting = self.result != "removed" and self.drift is not None and self.drift.result != "clean"
         return drifting or self.result not in (None, "applied", "applying", "removed")

@@ -15,7 +15,11 @@ from mergeform.cli.showing import schemas
 from mergeform.disk import read_named
 from mergeform.runs import parse_address
 
-state = Group("state", help="Read and edit the state by hand.")
+state = Group(
+    "state",
+    help="Read and edit the state by hand.",
+    lazy={name: f"mergeform.cli.state_history:{name}" for name in ("history", "restore")},
+)
 _dry_run_flag = switch("-dry-run", "Only say what would happen.")
 _allow_missing_flag = switch("-allow-missing", "Succeed even if there is no such instance.")
 

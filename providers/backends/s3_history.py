@@ -48,7 +48,7 @@ class _VersionedObjects(Objects):
             except AWS_FAILURES as failure:
                 if failure_code(failure) not in _NO_VERSION:
                     raise
-        detail = f'"{version}" is not a stored version of s3://{self._bucket}/{key}. See "mergeform state history".'
+        detail = f'"{version}" is not among the versions that "mergeform state history" lists.'
         raise error("No such version", detail)
 
 

@@ -90,6 +90,7 @@ class Site(History):
         secret = aws.client("secretsmanager").create_secret(
             Name=uuid.uuid4().hex, SecretString=self.links.key
         )
+        self.secret = secret["ARN"]
         settings = {
             "FORGE": "github",
             "FORGE_URL": "https://forge.invalid",
@@ -98,7 +99,7 @@ class Site(History):
             "RECORD_TABLE": RECORDS,
             "LOCK_TABLE": LOCKS,
             "STATE_MACHINE": "unused",
-            "LINK_SECRET": secret["ARN"],
+            "LINK_SECRET": self.secret,
         }
         aws.activate(monkeypatch)
         for name, value in settings.items():
@@ -118,3 +119,22 @@ def entry(address, kind="add", diff=None):
 
 def view_of(*entries, **fields):
     return PlanView(**{"stack": "app", "commit": COMMIT, "created_at": START, "entries": entries, **fields})
+
+
+def stand_in_runner(aws, repositories, **outputs):
+    """A stack with the outputs and parameters by which commands find a runner. Returns its name."""
+    name = f"runner-{uuid.uuid4().hex[:12]}"
+    storage(aws)
+    given = {"WebhookUrl": "unused", "ForgeSecretArn": "unused", "BucketName": BUCKET}
+    given |= {"RecordTableName": RECORDS, "LockTableName": LOCKS, "LogGroupName": name, **outputs}
+    template = {
+        "Parameters": {"Repositories": {"Type": "String", "Default": ",".join(repositories)}},
+        "Resources": {"Logs": {"Type": "AWS::Logs::LogGroup", "Properties": {"LogGroupName": name}}},
+        "Outputs": {key: {"Value": value} for key, value in given.items()},
+    }
+    client = aws.client("cloudformation")
+    client.create_stack(StackName=name, TemplateBody=json.dumps(template))
+    client.get_waiter("stack_create_complete").wait(
+        StackName=name, WaiterConfig={"Delay": 0.1, "MaxAttempts": 1200}
+    )
+    return name
