@@ -65,14 +65,6 @@ class ResourceInstance:
             blame.report(complaints, found)
         return Configured(value, bare, sensitive_paths(kept), blame, provider)
 
-    def propose(self, configured: Configured, prior: RemoteObject | None) -> tuple[PlannedObject, Value]:
-        work, answer = self.proposal(configured, prior), None
-        while True:
-            try:
-                answer = [it() for it in work.send(answer)]  # type: ignore
-            except StopIteration as end:
-                return end.value  # type: ignore
-
     def proposal(
         self, configured: Configured, prior: RemoteObject | None
     ) -> Work[tuple[PlannedObject, Value]]:

@@ -287,6 +287,10 @@ class Provider(ABC):
     def close_ephemeral(self, type_name: str, private: bytes) -> None:  # noqa: B027
         """Most ephemeral resources hold nothing open."""
 
+    def function_names(self) -> Collection[str]:
+        """Those that have a `signature`."""
+        return ()
+
     def signature(self, name: str) -> Signature | None:
         """With one, the engine counts and converts a function's arguments. Without, they come as written."""
         return None

@@ -23,9 +23,11 @@ VERSIONS = {
     "opentofu": "1.11",
     "python": "3.13",
     "terraform-provider-aws": "6.46",
+    "terraform-provider-consul": "2.23",
     "terraform-provider-local": "2.9",
     "terraform-provider-null": "3.3",
     "terraform-provider-random": "3.9",
+    "terraform-provider-tls": "4.3",
 }
 _COMPLETE = ".complete"
 

@@ -152,6 +152,7 @@ class PluginProvider(Provider):
             # The engine is only looking a value up, and some providers cannot answer until configured.
             if self._configuration.target is None:
                 return from_data(attributes, schema.block.type)
+        self._plugin.secrets.add_stored(schema.block, dict(attributes))
         reply = exchange.ask(messages.UPGRADE, type_name=type_name, version=version, raw=raw(attributes))
         return exchange.known(exchange.state(schema.block, reply.state))
 
@@ -250,13 +251,16 @@ class PluginProvider(Provider):
     def close_ephemeral(self, type_name: str, private: bytes) -> None:
         self._configuration.leases.pop(private).close()
 
+    def function_names(self) -> Collection[str]:
+        return self._plugin.catalog.function_names()
+
     def signature(self, name: str) -> port.Signature | None:
         return self._plugin.catalog.function(name)
 
     def call_function(self, name: str, arguments: Sequence[Value]) -> Value:
         signature, packed = self.signature(name), []
         if signature is None:
-            hint = did_you_mean(name, self._plugin.catalog.function_names())
+            hint = did_you_mean(name, self.function_names())
             raise error("Unknown provider function", f'The provider has no function named "{name}".{hint}')
         for position, argument in enumerate(arguments):
             parameter = signature.parameter(position)

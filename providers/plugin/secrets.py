@@ -3,10 +3,12 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 from urllib.parse import quote
 
 from engine.plan.objects import marked, without_write_only
-from engine.schema import Block, ResourceSchema
+from engine.schema import Block, Nesting, ResourceSchema
+from engine.values.codec import from_untyped
 from engine.values.errors import Path
 from engine.values.paths import children
 from engine.values.value import Value
@@ -34,7 +36,9 @@ def without_user_info(text: str) -> str:
 class Secrets:
     def __init__(self, environ: Mapping[str, str]) -> None:
         self._spellings: set[str] = set()
-        self.add(value for name, value in environ.items() if SECRET_NAME.search(name))
+        self.add(
+            it for name, it in environ.items() if SECRET_NAME.search(name) and it not in ("true", "false")
+        )
 
     def add(self, secrets: Iterable[str]) -> None:
         for secret in secrets:
@@ -49,6 +53,19 @@ class Secrets:
             kept = marked(ResourceSchema(block), without_write_only(block, value), ())
             public = {text for _, text, hidden in leaves(kept) if not hidden}
             self.add(text for _, text, _ in leaves(value) if text not in public)
+
+    def add_stored(self, block: Block, data: Any) -> None:
+        """The same for attributes from state, which may not fit today's schema."""
+        if isinstance(data, list):
+            for item in data:
+                self.add_stored(block, item)
+        elif isinstance(data, dict) and block.hides_anything:
+            for name, item in data.items():
+                if name in block.attributes and block.attributes[name].sensitive:
+                    self.add(text for _, text, _ in leaves(from_untyped(item)))
+                elif nested := block.nested.get(name):
+                    by_key = nested.nesting is Nesting.MAP and isinstance(item, dict)
+                    self.add_stored(nested.block, list(item.values()) if by_key else item)
 
     def hide(self, text: str) -> str:
         for form in sorted((it for it in self._spellings.copy() if it in text), key=len, reverse=True):

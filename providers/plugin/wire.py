@@ -71,11 +71,11 @@ def _extension(value: Value) -> Any:
     return msgpack.ExtType(_REFINED, msgpack.packb(said)) if said else msgpack.ExtType(0, b"\0")
 
 
-def _unpacked(data: bytes) -> Any:
+def _unpacked(data: bytes, text_keys: bool = True) -> Any:
     import msgpack
 
     return msgpack.unpackb(
-        data, ext_hook=_unknown, list_hook=_typed, strict_map_key=False, unicode_errors="replace"
+        data, ext_hook=_unknown, list_hook=_typed, strict_map_key=text_keys, unicode_errors="replace"
     )
 
 
@@ -89,7 +89,7 @@ def _typed(items: list[Any]) -> Any:
 def _unknown(code: int, payload: bytes) -> Unknown | None:
     if code != _REFINED:
         return UNKNOWN
-    said = _unpacked(payload)
+    said = _unpacked(payload, text_keys=False)
     if said.get(_IS_NULL) is True:
         return None
     facts = Unknown(_IS_NULL in said, str(said.get(_PREFIX, "")), int(said.get(_MIN_LENGTH, 0)))

@@ -16,8 +16,8 @@ from infra.local.process import LOOPBACK, free_port, serve, wait_for
 
 
 @contextlib.contextmanager
-def running_consul(folder):
-    """Yield the address of an agent in development mode."""
+def running_consul(folder, token=None):
+    """Yield the address of an agent in development mode. With `token`, it lets nobody else in."""
     ports = {name: free_port() for name in ("http", "server", "serf_lan")}
     settings = {
         "ports": {**ports, "dns": -1, "grpc": -1, "serf_wan": -1},
@@ -27,13 +27,22 @@ def running_consul(folder):
         "disable_update_check": True,
         "connect": {"enabled": False},
     }
+    if token:
+        settings["acl"] = {
+            "enabled": True,
+            "default_policy": "deny",
+            "tokens": {"master": token, "agent": token},
+        }
     (folder / "consul.json").write_text(json.dumps(settings))
     command = [toolchain.program("consul"), "agent", "-dev", "-config-file", folder / "consul.json"]
     address = f"{LOOPBACK}:{ports['http']}"
     with serve(command, port=ports["http"], log=folder / "consul.log"):
         # A session needs the node's health check to be registered.
         url = f"http://{address}/v1/health/node/test"
-        wait_for("Consul's node", lambda: "serfHealth" in httpx.get(url, trust_env=False).text)
+        headers = {"X-Consul-Token": token or ""}
+        wait_for(
+            "Consul's node", lambda: "serfHealth" in httpx.get(url, headers=headers, trust_env=False).text
+        )
         yield address
 
 
