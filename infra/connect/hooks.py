@@ -13,6 +13,8 @@ from functions.forges.replies import Model, parse
 from functions.forges.webhooks import EVENTS, SIGNING_TOKEN_PREFIX
 from infra.connect.site import Credential, ForgeClient, Site
 
+ADMIN_TOKEN = "MERGEFORM_ADMIN_TOKEN"
+APP_EVENTS = 'Subscribe to them in the App\'s settings, under "Permissions & events".'
 # Gitea takes `pull_request` for all of these, and lists them one by one.
 _GITEA_PARTS = ("pull_request_sync", "pull_request_comment", "pull_request_review")
 

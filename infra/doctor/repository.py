@@ -9,17 +9,16 @@ from functions.forges.base import ForgeError, ForgeUnavailable, NotFound, Reposi
 from functions.forges.git import open_repository
 from functions.forges.http import Forbidden, Unauthorized
 from functions.forges.replies import Model, parse
-from functions.reports.comments import PLAN_CONTEXT, PLAN_MARKER
+from functions.reports.comments import PLAN_CONTEXT
 from functions.workflow.checkout import Checkout
 from functions.workflow.settings import FILE_NAME
-from infra.connect.hooks import AppHook, hooks_of, host_of, is_a_function_url
+from infra.connect.hooks import ADMIN_TOKEN, APP_EVENTS, AppHook, hooks_of, host_of, is_a_function_url
 from infra.connect.site import Credential, ForgeClient, Site
 from infra.doctor.findings import Problem, Unchecked
 from infra.doctor.protection import is_required
 
-ADMIN_TOKEN = "MERGEFORM_ADMIN_TOKEN"
-APP_EVENTS = 'Subscribe to them in the App\'s settings, under "Permissions & events".'
-_ROLES = {"github": "write access", "gitea": "administrator rights", "gitlab": "the Developer role"}
+_ROLES = {"github": "write access", "gitea": "administrator rights", "gitlab": "the Maintainer role"}
+_MAINTAINER = 40
 
 
 class _Permissions(Model):
@@ -32,7 +31,11 @@ class _Repository(Model):
 
 
 class _GitLabUser(Model):
-    username: str
+    id: int
+
+
+class _Member(Model):
+    access_level: int
 
 
 @contextmanager
@@ -73,11 +76,13 @@ class RepositoryChecks:
         if "app_id" in self._credential:
             # It gets no token without them.
             return "The App has every permission that it needs."
-        with refusal_is_a_problem("Make a token with the scopes that docs/forges.md lists."):
-            forge.own_open_issue(PLAN_MARKER)
+        with refusal_is_a_problem("Give the account the role, and its token the scopes, in docs/forges.md."):
+            forge.own_open_issue("")
             forge.open_pull_requests()
             if kind == "gitlab":
-                enough = forge.can_write(parse(_GitLabUser, forge.api.get("/user")).username)
+                user = parse(_GitLabUser, forge.api.get("/user"))
+                member = parse(_Member, forge.api.get(f"{forge.path}/members/all/{user.id}"))
+                enough = member.access_level >= _MAINTAINER
             else:
                 has = parse(_Repository, forge.api.get(forge.path)).permissions
                 enough = has.admin if kind == "gitea" else has.push

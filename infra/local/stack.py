@@ -104,7 +104,9 @@ class LocalStack:
         return {r["executionArn"]: r for r in self.runs() if r["status"] not in ("RUNNING", "SUCCEEDED")}
 
 
-def deploy(aws: LocalAws, gitea: Gitea, repositories: Sequence[Repository]) -> LocalStack:
+def deploy(
+    aws: LocalAws, gitea: Gitea, repositories: Sequence[Repository], bot_name: str = "mergeform"
+) -> LocalStack:
     """Deploy the runner for `repositories`, and give it a Gitea account. See `LocalStack.connect`."""
     parameters = {
         "Forge": "gitea",
@@ -112,7 +114,7 @@ def deploy(aws: LocalAws, gitea: Gitea, repositories: Sequence[Repository]) -> L
         "Repositories": ",".join(repository.full_name for repository in repositories),
     }
     outputs = create_stack(aws, parameters)
-    bot = gitea.add_user("mergeform")
+    bot = gitea.add_user(bot_name)
     aws.client("secretsmanager").put_secret_value(
         SecretId=outputs["ForgeSecretArn"], SecretString=json.dumps({"token": bot.token})
     )

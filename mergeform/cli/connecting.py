@@ -9,10 +9,9 @@ from engine.diagnostics import error
 from engine.render.lines import BLANK, Line, Span, Style
 from functions.forges.base import ForgeError, NotFound
 from functions.forges.http import Forbidden
-from infra.connect.hooks import AppHook, hooks_of, host_of, is_a_function_url
+from infra.connect.hooks import ADMIN_TOKEN, APP_EVENTS, AppHook, hooks_of, host_of, is_a_function_url
 from infra.connect.manifest import create_app
 from infra.connect.site import Credential, Site, parse_credential
-from infra.doctor.repository import ADMIN_TOKEN, APP_EVENTS
 from mergeform.cli.session import Session
 
 TOKEN = "MERGEFORM_FORGE_TOKEN"

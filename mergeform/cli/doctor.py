@@ -38,8 +38,8 @@ def doctor(
     webhook_url: str | None,
 ) -> int:
     """Say what is misconfigured in the runner and its repositories."""
+    from infra.connect.hooks import ADMIN_TOKEN
     from infra.doctor.diagnosis import diagnose
-    from infra.doctor.repository import ADMIN_TOKEN
     from infra.installed import find_stack
 
     runner = find_stack(account, name)

@@ -1,0 +1,29 @@
+import json
+import re
+from importlib.metadata import version
+
+from samtranslator.yaml_helper import yaml_parse
+
+from infra import bundle
+from infra.template import Template
+
+
+def test_the_template_is_read_as_sam_reads_it():
+    assert Template().body == json.loads(json.dumps(yaml_parse((bundle.ROOT / "template.yaml").read_text())))
+
+
+def test_the_packaged_template_names_no_local_file_and_fits_cloudformations_limit():
+    packaged = Template().package("s3://bucket/code.zip", lambda key, _: f"s3://bucket/{key}")
+    addresses = re.findall(rb'"\w+Uri": "([^"]*)"', packaged)
+    assert len(addresses) > 1 and all(address.startswith(b"s3://bucket/") for address in addresses)
+    assert len(packaged) < 1_000_000
+
+
+def test_the_template_names_this_release():
+    assert Template().body["Outputs"]["Release"]["Value"] == version("mergeform")
+
+
+def test_every_parameter_is_documented():
+    docs = "".join(page.read_text() for page in (bundle.ROOT / "docs").glob("*.md"))
+    rows = " ".join(re.findall(r"^\| ([^|]*) \|", docs, re.M))
+    assert [p.name for p in Template().parameters if f"`{p.name}`" not in rows] == []
