@@ -10,13 +10,11 @@ from engine.ports.provider import Provider, Signature
 # By the summary of a refusal: what is lacking, given the name of the type or function and of the argument.
 _REFUSALS = {
     "Argument not implemented": "the argument {argument} of {name}",
-    "State is too new": "the stored schema version of {name}",
     "Unsupported move": "a move to {name}",
     "Unsupported import": "importing {name} by identity",
 }
 _METHODS = (
-    "validate_settings configure validate plan upgrade move move_object import_by_identity read_data "
-    "open_ephemeral"
+    "validate_settings configure validate plan move move_object import_by_identity read_data open_ephemeral"
 )
 
 

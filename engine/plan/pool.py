@@ -69,21 +69,26 @@ class ProviderPool:
         if schema is None:
             hint = did_you_mean(name.type, provider.type_names(name.mode))
             detail = f'The provider {source} has no {_KINDS[name.mode]} "{name.type}".{hint}'
-            self.lacks(source, name)
+            self._lacks(source, f"the {_KINDS[name.mode]} {name.type}")
             raise error(f"Invalid {_KINDS[name.mode]}", detail, where)
         return schema
 
-    def lacks(self, source: ProviderSource, name: ResourceName) -> bool:
+    def _lacks(self, source: ProviderSource, what: str) -> bool:
         """True if a plugin may yet take over."""
-        what = f"the {_KINDS[name.mode]} {name.type}"
         return isinstance(self._providers, Chooser) and self._providers.lacks(source, what)
 
     def check_stored(self, state: State) -> None:
         """The whole state decides the choice of provider, whatever is targeted, before anything is read."""
-        kinds = {(it.provider.source, at.instance.resource._replace(name="")) for at, it in state.objects()}
-        for source, name in sorted(kinds, key=str):
-            if name.mode is Mode.MANAGED and not self.find_schema(source, name) and self.lacks(source, name):
-                self.schema(source, name)
+        kinds = {
+            (stored.provider.source, at.instance.resource.type, stored.schema_version)
+            for at, stored in state.objects()
+            if at.instance.resource.mode is Mode.MANAGED
+        }
+        for source, type_name, version in sorted(kinds, key=str):
+            schema = self.find_schema(source, ResourceName(Mode.MANAGED, type_name, ""))
+            what = f"the {'stored schema version of' if schema else 'resource type'} {type_name}"
+            if (schema is None or schema.version < version) and self._lacks(source, what):
+                raise error("The state needs a plugin", f"The native provider lacks {what}.")
 
     def at(self, address: ProviderAddress, where: Range | None = None) -> Provider:
         if address not in self.configured:

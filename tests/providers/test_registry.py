@@ -16,7 +16,7 @@ from providers.registry import ProviderRegistry
 )
 def test_native_providers(mode, source, type_name):
     registry, source = ProviderRegistry({"MERGEFORM_PROVIDERS": mode}), parse_provider_source(source)
-    assert registry.implementation(source) == "native"
+    assert registry.implementation(source).startswith("native")
     assert registry.create(source).schema(Mode.MANAGED, type_name)
     assert registry.create(source).schema(Mode.MANAGED, "other") is None
 
@@ -24,12 +24,21 @@ def test_native_providers(mode, source, type_name):
 @pytest.mark.parametrize(
     ("mode", "source", "message"),
     [
-        ("plugin", "aws", "plugins are not supported"),
-        ("fast", "aws", 'must be "auto" or "native"'),
-        ("auto", "google", "no provider hashicorp/google"),
-        ("auto", "someone/aws", "no provider someone/aws"),
+        ("plugin", "aws", "No plugin can run here"),
+        ("fast", "aws", 'must be "auto", "native" or "plugin"'),
+        ("auto", "google", "hashicorp/google has to run as a plugin"),
+        ("auto", "awss", 'Did you mean "aws"'),
+        ("auto", "someone/aws", "someone/aws has to run as a plugin"),
     ],
 )
 def test_refusals(mode, source, message):
     with pytest.raises(DiagnosticError, match=message):
         ProviderRegistry({"MERGEFORM_PROVIDERS": mode}).create(parse_provider_source(source))
+
+
+@pytest.mark.parametrize("source", ["terraform", "mergeform/ionos"])
+def test_a_provider_that_has_no_plugin_is_native_in_every_mode(source):
+    assert (
+        ProviderRegistry({"MERGEFORM_PROVIDERS": "plugin"}).plugin_reason(parse_provider_source(source))
+        is None
+    )

@@ -71,8 +71,8 @@ class Key:
             consent = _subpacket(32, subkey._signature(0x19, both, 100))
             binding = self._signature(0x18, both, 100, _subpacket(27, _SIGN if signs else b"\x0c") + consent)
             data += _packet(14, subkey._body) + _packet(2, binding)
-        line = "-----{} PGP PUBLIC KEY BLOCK-----\n"
-        return f"{line.format('BEGIN')}\n{base64.encodebytes(data).decode()}={_crc24(data)}\n{line.format('END')}"
+        begin, end = (f"-----{it} PGP PUBLIC KEY BLOCK-----\n" for it in ("BEGIN", "END"))
+        return f"{begin}\n{base64.encodebytes(data).decode()}={_crc24(data)}\n{end}"
 
 
 def _crc24(data):

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _MAY_BREAK = "plugin_cache_may_break_dependency_lock_file"
 _TOP = arguments.schema(f"plugin_cache_dir {_MAY_BREAK}", provider_installation=())
 _LOCATIONS = {"direct": "", "filesystem_mirror": "path", "network_mirror": "url"}
-_INSTALLATION = arguments.schema("dev_overrides", oci_mirror=(), **dict.fromkeys(_LOCATIONS, ()))
+_INSTALLATION = arguments.schema("dev_overrides", "", oci_mirror=(), **dict.fromkeys(_LOCATIONS, ()))
 _PATTERN = re.compile(r"(?:[^/*?\[]+/)?(?:[\w-]+/(?:[\w-]+|\*)|\*/\*)|\*/\*/\*")
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)\})")
 

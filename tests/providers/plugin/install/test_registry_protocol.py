@@ -58,7 +58,8 @@ def test_providers_that_are_implied_imported_under_test_or_only_in_state(project
     project.write('resource "tested_thing" "a" {}', "setup/main.tf")
     project.write('run "a" {\n module { source = "./setup" }\n}', "a.tftest.hcl")
     resources = ", ".join(
-        f'{{"mode": "managed", "type": "stored_thing", "name": "{name}", "instances": [{{"attributes": {{}}}}],'
+        f'{{"mode": "managed", "type": "stored_thing", "name": "{name}",'
+        ' "instances": [{"attributes": {}}],'
         f' "provider": "provider[\\"registry.terraform.io/hashicorp/{name}\\"]"}}'
         for name in ("stored-b", "stored")
     )
