@@ -5,6 +5,7 @@ import os
 import ssl
 import threading
 from contextlib import suppress
+from typing import Any
 
 from providers.plugin.log import Log
 from providers.plugin.messages import classes
@@ -37,6 +38,8 @@ class CallFailed(Exception):
 class Connection:
     def __init__(self, endpoint: Endpoint, log: Log) -> None:
         self.protocol = endpoint.protocol
+        # Its stubs cannot express calls that take bytes.
+        self._channel: Any
         if endpoint.certificate:
             try:
                 pem = ssl.DER_cert_to_PEM_cert(base64.b64decode(endpoint.certificate + "=="))

@@ -15,7 +15,7 @@ _REFINED = 12
 _IS_NULL, _PREFIX, _LEAST, _MOST, _MIN_LENGTH, _MAX_LENGTH = range(1, 7)
 # cty refuses refinements of more than 1,024 bytes.
 _LONGEST_PREFIX = 64
-_LARGEST_BOUND = 2**63
+_LONGEST_BOUND = 200
 
 
 def pack(value: Value, declared: Type) -> dict[str, bytes]:
@@ -63,7 +63,7 @@ def _extension(value: Value) -> Any:
         said[_PREFIX] = facts.prefix[:_LONGEST_PREFIX]
     if value.type is NUMBER:
         for key, bound in ((_LEAST, facts.least), (_MOST, facts.most)):
-            if bound is not None and abs(bound) < _LARGEST_BOUND and len(format_number(bound)) < 200:
+            if bound is not None and len(format_number(bound)) <= _LONGEST_BOUND:
                 said[key] = [_number(bound), True]
     if isinstance(value.type, CollectionType):
         said |= {_MIN_LENGTH: facts.min_length} if facts.min_length else {}

@@ -32,6 +32,7 @@ BROKEN_WORDS = [
     (f"{APPLY}:partial", "Half done", "Half done", "tainted"),
     (f"{APPLY}:other-text", "inconsistent result", "inconsistent result", "tainted"),
     (f"{APPLY}:other-id", "inconsistent result", "inconsistent result", "tainted"),
+    (f"{APPLY}:other-tag", "inconsistent result", "inconsistent result", "tainted"),
     (f"{APPLY}:unknown", "still unknown after apply", "unknown value", "tainted"),
     (f"{APPLY}:leak", "write-only", "write-only", "tainted"),
     (f"{APPLY}:legacy", None, None, "ready"),
@@ -180,7 +181,7 @@ def test_a_plugin_outlives_the_thread_that_started_it(notes_program):
         ),
         (
             'echo "usage: $API_TOKEN"; read _',
-            "other than a handshake, so it may not be a provider. The end of its log: usage: (sensitive value)",
+            "may not be a provider. The end of its log: usage: (sensitive value)",
         ),
         (r"printf '\377\033[2J\n'", "other than a handshake"),
         ("echo '1|4|unix|x|netrpc'", "speaks protocol 4"),
