@@ -22,6 +22,9 @@ class Deployment(BaseModel):
     state_machine: str
     module_hosts: tuple[str, ...] = ()
     stack_name: str = ""
+    # In SSM, above the grants.
+    access_path: str = ""
+    link_days: int = 0
     notice_topic: str = ""
     pages_url: str = ""
     # Each function is told only of those that its role may use.

@@ -1,44 +1,38 @@
-"""A stack's way to its state and its resources. Only the runner's own bucket is reached as the function."""
+"""A stack's way to its state and its resources. Only the runner's own storage is reached as the function."""
 
 import os
-import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import closing
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import boto3
+from botocore.config import Config
 
-from engine.diagnostics import error
+from engine.ports.files import Files
 from engine.ports.provider import Providers
+from engine.ports.provisioner import Provisioner
 from engine.ports.store import StateStore
-from functions.stores.models import Stack
+from functions.stores.access import Secret
+from functions.stores.grants import DEFAULT_GRANTS, Grants
+from functions.stores.identity import Identity, Roles
 from functions.stores.modules import RemoteModules
-from providers.aws_session import explaining
-from providers.backends.registry import open_backend
-from providers.backends.s3 import S3Backend, S3Settings, Timing
+from functions.stores.states import RunnerStorage, States
+from functions.workflow.cloud import Scope
+from providers.backends.s3 import Timing
+from providers.confinement import Confinement
 from providers.registry import ProviderRegistry
 
 if TYPE_CHECKING:
     from functions.handlers.deployment import Deployment
 
-# Never the function's credentials.
-_PASSED_ON = (
-    "AWS_REGION",
-    "AWS_DEFAULT_REGION",
-    "AWS_ENDPOINT_URL",
-    "AWS_EC2_METADATA_DISABLED",
-    "SSL_CERT_FILE",
-)
-
-
-def state_key(repository: str, stack: Stack) -> str:
-    folder = "" if stack.name == "." else f"{stack.name}/"
-    return f"state/{repository}/{folder}{stack.workspace}.tfstate"
+# Parameter Store answers 40 reads a second, and many stacks may start at once.
+_PATIENT = Config(retries={"mode": "standard", "max_attempts": 8})
 
 
 class AwsCloud:
-    """Lasts for one invocation, which is shorter than the hour that an assumed role lasts."""
+    """Lasts for one invocation. `grants` gives those that concern a repository."""
 
     def __init__(
         self,
@@ -49,17 +43,13 @@ class AwsCloud:
         environ: Mapping[str, str],
         timing: Timing | None = None,
         module_hosts: Collection[str] = (),
+        grants: Callable[[str], Grants] = lambda repository: Grants.parse(DEFAULT_GRANTS),
     ) -> None:
-        self._bucket = bucket
-        self._lock_table = lock_table
-        self._roles = {False: plan_role, True: apply_role}
-        self._environ = {
-            **{name: environ[name] for name in _PASSED_ON if name in environ},
-            **dict.fromkeys(("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"), os.devnull),
-        }
-        self._timing = timing
+        self._storage = RunnerStorage(bucket, lock_table, timing)
+        self._roles = Roles(plan_role, apply_role)
+        self._environ = environ
         self._module_hosts = module_hosts
-        self._sessions: dict[tuple[str, bool], Any] = {}
+        self._grants = grants
 
     @classmethod
     def of(cls, deployment: "Deployment", environ: Mapping[str, str]) -> Self:
@@ -70,53 +60,48 @@ class AwsCloud:
             deployment.apply_role or None,
             environ,
             module_hosts=deployment.module_hosts,
+            grants=cache(
+                lambda name: Grants.read(boto3.client("ssm", config=_PATIENT), deployment.access_path, name)
+            ),
         )
+
+    def identity(self, scope: Scope, write: bool) -> Identity:
+        """The one source of a stack's credentials and environment."""
+        grants, states = self._grants(scope.repository), scope.states.values()
+        return Identity(self._roles, grants, scope.repository, scope.access, states, self._environ, write)
+
+    def _states(self, scope: Scope, write: bool) -> States:
+        return States(self._storage, self._grants(scope.repository), scope, self.identity(scope, write))
+
+    def secrets(self, scope: Scope, wanted: Mapping[str, Secret]) -> dict[str, str]:
+        identity = self.identity(scope, write=False)
+        return {name: identity.secret(secret) for name, secret in wanted.items()}
 
     def store(
-        self, repository: str, stack: Stack, backend: Mapping[str, Any] | None, write: bool
+        self, scope: Scope, backend: str | None, settings: Mapping[str, Any], write: bool
     ) -> StateStore:
-        if backend is None:
-            settings = S3Settings(self._bucket, state_key(repository, stack), dynamodb_table=self._lock_table)
-            return S3Backend(settings, boto3.client("s3"), boto3.client("dynamodb"), self._timing).store(
-                "default"
-            )
-        if backend.get("bucket") == self._bucket or backend.get("dynamodb_table") == self._lock_table:
-            raise error(
-                "The backend points at the runner's own storage",
-                "That holds other stacks' states. To keep this stack's state there, declare no backend.",
-            )
-        opened = open_backend(
-            "s3",
-            backend,
-            Path(),
-            self._environ,
-            confined=True,
-            aws_session=lambda: self._session(repository, write),
-        )
-        return opened.store(stack.workspace)
+        # What only the apply will need is refused while planning already, and not after the merge.
+        grants = self._grants(scope.repository)
+        grants.require(scope.repository, "role", scope.access.apply_role or "default")
+        for value in scope.access.apply_environment.values():
+            if isinstance(value, Secret):
+                grants.require(scope.repository, "secret", value.name)
+        return self._states(scope, write).own(backend, settings)
 
-    def providers(self, repository: str, write: bool) -> Providers:
+    def providers(self, scope: Scope, files: Files, write: bool) -> Providers:
+        identity = self.identity(scope, write)
+        confinement = Confinement(files, self._states(scope, write=False).outputs, identity.admit_role)
         return ProviderRegistry(
-            self._environ, confined=True, aws_session=lambda: self._session(repository, write)
+            identity.environment, confined=True, aws_session=identity.session, confinement=confinement
         )
 
-    def modules(self, repository: str) -> closing[RemoteModules]:
-        return closing(
-            RemoteModules(self._module_hosts, self._environ, lambda: self._session(repository, write=False))
-        )
+    def provisioners(self, scope: Scope, copy: Callable[[Path], Path] | None) -> Mapping[str, Provisioner]:
+        from functions.stores.provisioners import Workshop
 
-    def _session(self, repository: str, write: bool) -> Any:
-        if (repository, write) not in self._sessions:
-            role = self._roles[write]
-            # The same for every run: `aws_caller_identity` shows it, and plans must compare equal.
-            name = re.sub(r"[^\w.-]", ".", f"mergeform-{repository}")[:64]
-            with explaining(f"Cannot assume the role {role}"):
-                keys = (
-                    boto3.Session()
-                    .client("sts")
-                    .assume_role(RoleArn=role, RoleSessionName=name)["Credentials"]
-                )
-            self._sessions[repository, write] = boto3.Session(
-                keys["AccessKeyId"], keys["SecretAccessKey"], keys["SessionToken"]
-            )
-        return self._sessions[repository, write]
+        self._grants(scope.repository).require(scope.repository, "provisioners")
+        identity = self.identity(scope, write=copy is not None)
+        return Workshop(identity, self._environ.get("PATH", os.defpath), copy).provisioners()
+
+    def modules(self, scope: Scope) -> closing[RemoteModules]:
+        identity = self.identity(scope, write=False)
+        return closing(RemoteModules(self._module_hosts, identity, scope.access.module_tokens))

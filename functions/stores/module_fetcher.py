@@ -1,31 +1,56 @@
 """Fetching a module on an untrusted word: listed hosts only, no program, and none of the function's files."""
 
 import os
+import re
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import httpx
 
-from engine.config.sources import Package
-from engine.diagnostics import error
+from engine.config.sources import Package, RegistrySource
+from engine.config.versions import Constraints
+from engine.diagnostics import DiagnosticError, error
 from functions.forges.base import ForgeError, GitRemote, RepositoryRefused
 from functions.forges.git import open_repository
+from functions.stores.locations import REGION
 from providers.sources import archives
 from providers.sources.bucket import Bucket
+from providers.sources.cli_config import token_variable
 from providers.sources.fetching import Fetcher
 from providers.sources.repositories import check_parameters
 from providers.sources.web import Web
 
 _REFUSED = "Module source not allowed in the runner"
+_ADVICE = "Give the host a token in the stack's module_tokens."
 
 
 class ConfinedFetcher(Fetcher):
     def __init__(
-        self, hosts: Collection[str], environ: Mapping[str, str], aws_session: Callable[[], Any]
+        self,
+        hosts: Collection[str],
+        environ: Mapping[str, str],
+        aws_session: Callable[[], Any],
+        tokens: Mapping[str, str],
     ) -> None:
+        """Each of `tokens` goes to its own host alone, for a registry's answers and for git."""
+        environ = {**environ, **{token_variable(host): token for host, token in tokens.items()}}
         super().__init__(environ, Web(environ, self._admit))
-        self._hosts, self._aws_session = hosts, aws_session
+        self._hosts, self._aws_session, self._tokens = hosts, aws_session, tokens
+
+    def resolve(
+        self, source: RegistrySource | Package, constraints: Constraints | None
+    ) -> tuple[Package, str]:
+        try:
+            return super().resolve(source, constraints)
+        except DiagnosticError as failure:
+            # The command line's advice names a variable and a file, and the runner reads neither.
+            advised = (
+                replace(it, detail=re.sub(r"Set TF_TOKEN_.*", _ADVICE, it.detail))
+                for it in failure.diagnostics
+            )
+            raise DiagnosticError(*advised) from None
 
     def _admit(self, url: httpx.URL) -> None:
         host = url.netloc.decode().lower()
@@ -40,6 +65,9 @@ class ConfinedFetcher(Fetcher):
 
     def bucket(self, package: Package) -> Bucket:
         check_parameters(package, ("archive", "checksum", "region", "version"))
+        # A region becomes part of a host name.
+        if (region := package.parameter("region")) and not REGION.fullmatch(region):
+            raise error("Invalid module source", "Its region is not the name of an AWS region.")
         bucket = Bucket(package, self._environ, self._aws_session())
         if bucket.settings.endpoints:
             raise error(
@@ -53,12 +81,17 @@ class ConfinedFetcher(Fetcher):
             url = httpx.URL(package.url)
         except httpx.InvalidURL:
             raise error("Invalid module source", "It is not a valid URL.") from None
+        if url.scheme == "ssh" and url.host in self._tokens:
+            # Private modules are mostly named for SSH. Forges serve the same path over HTTPS.
+            url = url.copy_with(scheme="https", userinfo=b"", port=None)
+        elif url.scheme == "ssh":
+            raise error(_REFUSED, f"The runner has no SSH key, but can use HTTPS instead. {_ADVICE}")
         self._admit(url)
+        token = None if url.password else self._tokens.get(url.netloc.decode())
+        login = (url.username or "x-access-token", token) if token else (url.username, url.password)
         unpacked = archives.Tree(destination)
         try:
-            with open_repository(
-                GitRemote(str(url.copy_with(userinfo=b"")), url.username, url.password)
-            ) as git:
+            with open_repository(GitRemote(str(url.copy_with(userinfo=b"")), *login)) as git:
                 tree = git.tree(git.fetch_revision(package.parameter("ref")))
                 for path, entry in tree.entries.items():
                     if entry.kind == "file":
@@ -66,6 +99,6 @@ class ConfinedFetcher(Fetcher):
                     elif entry.kind == "symlink":
                         unpacked.add_link(path, os.fsdecode(tree.read(path)).replace("\0", ""))
         except (ForgeError, RepositoryRefused) as failure:
-            detail = f"{package}: {failure} The runner has no credential for private repositories."
-            raise error("Cannot download the module", detail) from None
+            advice = "Check that the host's token may read it." if token else f"If it is private: {_ADVICE}"
+            raise error("Cannot download the module", f"{package}: {failure} {advice}") from None
         unpacked.finish()

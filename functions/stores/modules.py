@@ -3,17 +3,19 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from engine.config.manifest import read_request
 from engine.config.sources import Package
 from engine.config.tree import ModuleRequest
 from engine.diagnostics import error
 from engine.ports.files import Files
+from functions.stores.access import Secret
+from functions.stores.identity import Identity
 from providers.sources.memory import EntryKind, TreeFiles
 from providers.sources.mounted import Download
 
@@ -24,10 +26,8 @@ MAX_MODULE_BYTES = 256 << 20
 
 
 class RemoteModules:
-    def __init__(
-        self, hosts: Collection[str], environ: Mapping[str, str], aws_session: Callable[[], Any]
-    ) -> None:
-        self._hosts, self._environ, self._aws_session = hosts, environ, aws_session
+    def __init__(self, hosts: Collection[str], identity: Identity, tokens: Mapping[str, Secret]) -> None:
+        self._hosts, self._identity, self._tokens = hosts, identity, tokens
         self._scratch: Path | None = None
         self._packages: dict[Package, tuple[Path, Files]] = {}
         self._bytes = 0
@@ -36,7 +36,9 @@ class RemoteModules:
     def _fetcher(self) -> "ConfinedFetcher":
         from functions.stores.module_fetcher import ConfinedFetcher
 
-        return ConfinedFetcher(self._hosts, self._environ, self._aws_session)
+        identity = self._identity
+        tokens = {host: identity.secret(secret).strip() for host, secret in self._tokens.items()}
+        return ConfinedFetcher(self._hosts, identity.base_environment, identity.session, tokens)
 
     def download(self, request: ModuleRequest) -> Download:
         package, version = self._fetcher.resolve(*read_request(request))

@@ -1,14 +1,34 @@
-"""What a stack needs from the outside: its state, its providers and its modules."""
+"""What a stack needs from the outside: its secrets, its state, its providers and its modules."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
 from typing import Any, Protocol
 
 from engine.config.tree import ModuleRequest
+from engine.ports.files import Files
 from engine.ports.provider import Providers
+from engine.ports.provisioner import Provisioner
 from engine.ports.store import StateStore
+from functions.stores.access import Access, Secret
 from functions.stores.models import Stack
 from providers.sources.mounted import Download
+
+
+@dataclass(frozen=True)
+class Scope:
+    """All that decides what a stack may reach. Of it, a pull request chooses only a new folder's name."""
+
+    repository: str
+    stack: Stack
+    # By stack id, where the repository's states are.
+    states: Mapping[str, str]
+
+    @cached_property
+    def access(self) -> Access:
+        return self.stack.access.filled(self.stack.name, self.stack.path, self.stack.workspace)
 
 
 class Modules(Protocol):
@@ -17,13 +37,19 @@ class Modules(Protocol):
 
 
 class Cloud(Protocol):
-    """A repository's access to state and resources. Without `write`, all of it is read-only."""
+    """A stack's access, within the deployment's grants. Without `write`, all of it is read-only."""
+
+    def secrets(self, scope: Scope, wanted: Mapping[str, Secret]) -> dict[str, str]:
+        """Always read with the plan role, so that both plans of a change see the same."""
 
     def store(
-        self, repository: str, stack: Stack, backend: Mapping[str, Any] | None, write: bool
+        self, scope: Scope, backend: str | None, settings: Mapping[str, Any], write: bool
     ) -> StateStore:
-        """`backend` holds an s3 backend's settings. Without it, the state is in the runner's bucket."""
+        """`settings` are the backend block's. Without a backend, the state is in the runner's bucket."""
 
-    def providers(self, repository: str, write: bool) -> Providers: ...
+    def providers(self, scope: Scope, files: Files, write: bool) -> Providers: ...
 
-    def modules(self, repository: str) -> AbstractContextManager[Modules]: ...
+    def provisioners(self, scope: Scope, copy: Callable[[Path], Path] | None) -> Mapping[str, Provisioner]:
+        """`copy` puts the source in a new folder, and returns the stack's. Without it, none of them runs."""
+
+    def modules(self, scope: Scope) -> AbstractContextManager[Modules]: ...

@@ -3,13 +3,14 @@
 import posixpath
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from functools import partial
 
 from engine.config.inputs import VariableInput, automatic_inputs, input_from_value, inputs_from_file
 from engine.config.loader import read_file
+from engine.config.snapshot import SnapshotFiles
 from engine.config.static import backend_settings, load_config
 from engine.config.tree import Config
-from engine.diagnostics import DiagnosticError, Diagnostics, error
+from engine.diagnostics import DiagnosticError, error
 from engine.plan.context import Context
 from engine.plan.model import Plan, PlanOptions
 from engine.plan.planfile import plan_config
@@ -19,7 +20,16 @@ from engine.ports.store import StateStore
 from engine.values.codec import from_untyped
 from engine.values.value import Value
 from functions.stores.models import Stack
-from functions.workflow.cloud import Cloud
+from functions.workflow.cloud import Cloud, Scope
+from functions.workflow.provisioning import (
+    copy_source,
+    has_provisioners,
+    keep_module_scripts,
+    refuse_provisioners,
+)
+from functions.workflow.secret_inputs import guarded_inputs
+from functions.workflow.source import Source, StackFiles
+from functions.workflow.uploads import with_uploads
 from providers.sources.mounted import MountedModules
 
 
@@ -39,49 +49,54 @@ class OpenStack:
     store: StateStore
     # The repository's, with remote modules where `init` would put them.
     files: Files
+    scope: Scope
+    source: Source
 
 
 def open_stack(
     cloud: Cloud,
     repository: str,
     stack: Stack,
-    files: Files,
+    files: StackFiles,
     neighbours: Neighbours,
     write: bool,
     planned: Plan | None = None,
 ) -> OpenStack:
     """With `planned`, the configuration is that plan's, and nothing is downloaded."""
-    inputs = _inputs(stack, files) + [input_from_value(*item) for item in neighbours.inputs.items()]
+    scope = Scope(repository, stack, neighbours.states)
+    inputs = _inputs(stack, files) + guarded_inputs(cloud, scope, files, neighbours.inputs, planned)
+    seen: Files = files
     if planned:
         config = plan_config(planned, files, inputs)
     else:
-        with cloud.modules(repository) as modules:
-            files = mounted = MountedModules(files, modules.download)
-            config = load_config(files, inputs, stack.workspace, mounted.locate)
+        with cloud.modules(scope) as modules:
+            seen = mounted = MountedModules(files, modules.download)
+            config = load_config(mounted, inputs, stack.workspace, mounted.locate)
         if mounted.records:
             # This time through the manifest, so that the plan's snapshot has all that apply looks for.
-            config = load_config(files, inputs, stack.workspace)
-    _refuse_provisioners(config)
-    backend = backend_settings(config)
-    if backend is None:
-        store = cloud.store(repository, stack, None, write)
-        _refuse_committed_state(stack, files, store)
-        return OpenStack(config, store, files)
-    try:
-        _check_backend(backend.type, backend.values)
-        return OpenStack(config, cloud.store(repository, stack, backend.values, write), files)
-    except DiagnosticError as failure:
-        placed = (replace(item, range=item.range or backend.range) for item in failure.diagnostics)
-        raise DiagnosticError(*placed) from None
+            config = load_config(mounted, inputs, stack.workspace)
+    if not scope.access.provisioners:
+        refuse_provisioners(config)
+    return OpenStack(config, _open_store(cloud, scope, config, seen, write), seen, scope, files.source)
 
 
 def plan_stack(cloud: Cloud, repository: str, opened: OpenStack, options: PlanOptions | None = None) -> Plan:
     """Always with read-only access, so that a plan comes out the same whichever function makes it."""
-    return make_plan(opened.config, opened.store, Context(cloud.providers(repository, write=False)), options)
+    scope, config = opened.scope, opened.config
+    provisioners = cloud.provisioners(scope, None) if has_provisioners(config) else {}
+    keep_module_scripts(config)
+    context = Context(cloud.providers(scope, opened.files, write=False), provisioners)
+    return with_uploads(make_plan(config, opened.store, context, options), opened.files)
 
 
 def apply_context(cloud: Cloud, repository: str, opened: OpenStack, plan: Plan) -> Context:
-    return Context(cloud.providers(repository, write=plan.has_changes))
+    scope = opened.scope
+    providers = cloud.providers(scope, SnapshotFiles(opened.files, plan.snapshot), write=plan.has_changes)
+    if not has_provisioners(opened.config):
+        return Context(providers)
+    return Context(
+        providers, cloud.provisioners(scope, partial(copy_source, opened.source, scope.stack.path, plan))
+    )
 
 
 def _inputs(stack: Stack, files: Files) -> list[VariableInput]:
@@ -91,14 +106,26 @@ def _inputs(stack: Stack, files: Files) -> list[VariableInput]:
     return inputs + [input_from_value(name, from_untyped(data)) for name, data in stack.variables.items()]
 
 
-def _refuse_provisioners(config: Config) -> None:
-    found = Diagnostics()
-    detail = "The runner starts no program and opens no connection on a repository's behalf."
-    for module in config.modules.values():
-        blocks = [block for resource in module.resources.values() for block in resource.provisioners]
-        for block in blocks + [block for removed in module.removed for block in removed.provisioners]:
-            found.error("Provisioners are not supported in the runner", detail, block.range)
-    found.raise_errors()
+def _open_store(cloud: Cloud, scope: Scope, config: Config, files: Files, write: bool) -> StateStore:
+    backend = backend_settings(config)
+    if backend is None:
+        if scope.access.backend_config or scope.access.backend_secrets:
+            detail = 'mergeform.yaml gives the stack a backend_config. Add a block such as backend "s3" {}.'
+            raise error("The stack declares no backend", detail)
+        store = cloud.store(scope, None, {}, write)
+        _refuse_committed_state(scope.stack, files, store)
+        return store
+    try:
+        if backend.type not in ("s3", "http", "consul"):
+            raise error(
+                f"The {backend.type} backend is not supported in the runner",
+                'Save the state with the tool that you use now ("terraform state pull"). Then push it to an '
+                "s3, http or consul backend, or declare no backend and copy it to the runner's bucket.",
+            )
+        return cloud.store(scope, backend.type, backend.values, write)
+    except DiagnosticError as failure:
+        placed = (replace(item, range=item.range or backend.range) for item in failure.diagnostics)
+        raise DiagnosticError(*placed) from None
 
 
 def _refuse_committed_state(stack: Stack, files: Files, store: StateStore) -> None:
@@ -114,14 +141,3 @@ def _refuse_committed_state(stack: Stack, files: Files, store: StateStore) -> No
         f"The runner keeps this stack's state at {store.location}, and cannot update a file in git. "
         f"Copy {posixpath.normpath(posixpath.join(stack.path, name))} there, then delete it here.",
     )
-
-
-def _check_backend(kind: str, settings: Mapping[str, Any]) -> None:
-    if kind != "s3":
-        raise error(
-            f"The {kind} backend is not supported in the runner",
-            "Move the state to an s3 backend, or to the runner's bucket by declaring no backend.",
-        )
-    if not settings.get("dynamodb_table") and settings.get("use_lockfile") not in (True, "true"):
-        detail = "Two applies could overwrite each other. Add use_lockfile = true, or a dynamodb_table."
-        raise error("The backend has no lock", detail)

@@ -3,10 +3,14 @@
 import errno
 import io
 import json
+import os
 import posixpath
 import zipfile
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from functools import cached_property
+from pathlib import Path
+from typing import Protocol
 
 from engine.diagnostics import error
 from engine.ports.files import FileKind, Files
@@ -20,15 +24,33 @@ MAX_FILE_BYTES = 32 << 20
 MAX_SOURCE_BYTES = 512 << 20
 
 
+class StackFiles(Files, Protocol):
+    source: "Source"
+
+
 class Source:
     def __init__(self, tree: Tree) -> None:
         self.tree = tree
 
-    def files(self, folder: str = "") -> Files:
+    def files(self, folder: str = "") -> "StackFiles":
         return self._files(self._content, folder)
 
-    def _files(self, read: Callable[[str], bytes], folder: str) -> Files:
-        return TreeFiles({path: entry.kind for path, entry in self.tree.entries.items()}, read, folder)
+    def _files(self, read: Callable[[str], bytes], folder: str) -> "StackFiles":
+        return _SourceFiles(self, read, folder)
+
+    def copy_to(self, destination: Path) -> None:
+        """Leaves out what the engine cannot read either: large files, and links that lead outside."""
+        from providers.sources.archives import Tree as Unpacked
+
+        unpacked, files = Unpacked(destination), self.files()
+        for path, entry in self.tree.entries.items():
+            if entry.kind == "file" and entry.size <= MAX_FILE_BYTES:
+                unpacked.add_file(path, entry.size, [self.tree.read(path)], 0o111 * entry.executable)
+            elif entry.kind == "symlink":
+                with suppress(OSError):
+                    if files.kind(path):
+                        unpacked.add_link(path, os.fsdecode(self.tree.read(path)))
+        unpacked.finish()
 
     def _content(self, path: str) -> bytes:
         if self.tree.entries[path].size > MAX_FILE_BYTES:
@@ -65,7 +87,9 @@ class Source:
         }
         if sum(entries[path].size for path in wanted.values()) > MAX_SOURCE_BYTES:
             raise error("The repository is too large", f"Its files may total {MAX_SOURCE_BYTES >> 20} MB.")
-        manifest = {path: (entry.kind, entry.sha, entry.size) for path, entry in entries.items()}
+        manifest = {
+            path: (entry.kind, entry.sha, entry.size, entry.executable) for path, entry in entries.items()
+        }
         packed = io.BytesIO()
         with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
             archive.writestr("manifest.json", json.dumps({"version": ARCHIVE_VERSION, "entries": manifest}))
@@ -76,6 +100,12 @@ class Source:
     @classmethod
     def unpack(cls, data: bytes) -> "Source":
         return cls(_Archive(data))
+
+
+class _SourceFiles(TreeFiles):
+    def __init__(self, source: Source, read: Callable[[str], bytes], folder: str) -> None:
+        super().__init__({path: entry.kind for path, entry in source.tree.entries.items()}, read, folder)
+        self.source = source
 
 
 class _Archive:
@@ -96,6 +126,7 @@ class WatchedFiles:
     """A stack's files. Notes what is asked of them, which shows the changes that touch the stack."""
 
     def __init__(self, source: Source, folder: str) -> None:
+        self.source = source
         self._files = source.files(folder)
         self._folder = folder
         self._asked: set[Question] = set()

@@ -1,6 +1,7 @@
 """One configuration of the provider: its account, region, tag rules and clients."""
 
 import dataclasses
+import io
 import re
 import threading
 from collections.abc import Mapping
@@ -52,7 +53,11 @@ class AwsConnection:
         if surroundings.confined:
             check_confined(settings, surroundings.environ)
         base = surroundings.aws_session() if surroundings.aws_session else None
-        self._session = AwsSession(_session_settings(settings), surroundings.environ, base)
+        access = _session_settings(settings)
+        if surroundings.confinement:
+            roles = list(map(surroundings.confinement.admit_role, access.assume_role))
+            access = dataclasses.replace(access, assume_role=roles)
+        self._session = AwsSession(access, surroundings.environ, base)
         if not self._session.region:
             raise error("No AWS region", "Set region, or the variable AWS_REGION.", path=("region",))
         self.region = self._session.region
@@ -97,16 +102,28 @@ class AwsConnection:
                 self._clients[key] = guard_retries(self._session.client(*key))
             return self._clients[key]
 
-    def check_local_files(self, argument: str, instead: str = "") -> None:
-        """Called while planning as well, so that the refusal does not come halfway through an apply."""
+    def check_local_file(self, name: Any, argument: str) -> None:
+        """Called while planning, so that a refusal does not come halfway through an apply."""
+        if not self._surroundings.confinement:
+            self._check_disk(argument)
+        elif is_known(name):
+            self.open_local_file(name, argument).close()
+        else:
+            detail = (
+                f'In the runner, "{argument}" must be known while planning, so that the file is reviewed.'
+            )
+            raise error("The file is not known yet", detail, path=(argument,))
+
+    def _check_disk(self, argument: str) -> None:
         if self._surroundings.confined or self._surroundings.folder is None:
             detail = f'"{argument}" names a file on disk, and this run may read none.'
-            advice = f" Use {instead}, which can read the repository." if instead else ""
-            raise error("Local files are not available", detail + advice, path=(argument,))
+            raise error("Local files are not available", detail, path=(argument,))
 
     def open_local_file(self, name: str, argument: str) -> BinaryIO:
-        self.check_local_files(argument)
         try:
+            if self._surroundings.confinement:
+                return io.BytesIO(self._surroundings.confinement.files.read(name))
+            self._check_disk(argument)
             path = Path(self._surroundings.folder or "", Path(name).expanduser())
             if not path.exists() or path.is_file():
                 return path.open("rb")

@@ -34,15 +34,18 @@ class RemoteState(DataSource[Surroundings]):
         around = self.connection
         settings = {name: to_data(value) for name, value in _members(config["config"]).items()}
         try:
-            stored = read_remote_outputs(
-                config["backend"],
-                settings,
-                config["workspace"],
-                around.folder,
-                around.environ,
-                confined=around.confined,
-                aws_session=around.aws_session,
-            )
+            if around.confinement:
+                stored = around.confinement.remote_outputs(config["backend"], settings, config["workspace"])
+            else:
+                stored = read_remote_outputs(
+                    config["backend"],
+                    settings,
+                    config["workspace"],
+                    around.folder,
+                    around.environ,
+                    confined=around.confined,
+                    aws_session=around.aws_session,
+                )
         except DiagnosticError as failure:
             moved = (replace(x, path=("config", *x.path)) if x.path else x for x in failure.diagnostics)
             raise DiagnosticError(*moved) from None

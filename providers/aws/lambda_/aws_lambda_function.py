@@ -122,7 +122,7 @@ class Function(AwsResource):
         plan_settings(plan)
         code, settings = plan.creating or plan.changed(*_CODE), plan.changed(*SETTINGS)
         if code and plan.new["filename"]:
-            self.connection.check_local_files("filename", "s3_bucket with an aws_s3_object's content_base64")
+            self.connection.check_local_file(plan.new["filename"], "filename")
         if code:
             plan.recompute(
                 "code_sha256", "source_code_size", "signing_job_arn", "signing_profile_version_arn"

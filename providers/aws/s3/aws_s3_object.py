@@ -124,7 +124,7 @@ class Object(AwsResource):
         if not (plan.creating or plan.changed(*_UPLOADED)):
             return
         if plan.new["source"] is not None and plan.new["source"] != "":
-            self.connection.check_local_files("source", "content_base64 = filebase64(...)")
+            self.connection.check_local_file(plan.new["source"], "source")
         if plan.creating:
             return
         if plan.changed("kms_key_id", "server_side_encryption"):

@@ -1,33 +1,18 @@
 """What the planner refuses, and what a review covers."""
 
 import dataclasses
-import os
-import uuid
 
 import pytest
 
 from engine.diagnostics import DiagnosticError
-from functions.stores.cloud import AwsCloud
-from functions.stores.models import Stack
-from functions.workflow.evaluation import open_stack, plan_stack
 from functions.workflow.review import review_of, unreviewed
-from functions.workflow.source import Source
-from tests.support.runner import BUCKET, LOCKS, ROLE, data, source, storage
+from tests.support.access import Bench
+from tests.support.runner import BUCKET, data
 
 
 @pytest.fixture
 def plan(ministack, monkeypatch):
-    ministack.activate(monkeypatch)
-    storage(ministack)
-    cloud = AwsCloud(BUCKET, LOCKS, ROLE.format("plan"), None, os.environ)
-    repository = f"acme/{uuid.uuid4().hex}"
-
-    def make(files, **settings):
-        stack = Stack(name="app", path="app", branch="main", **settings)
-        seen = Source.unpack(source(files).pack()).files("app")
-        return plan_stack(cloud, repository, open_stack(cloud, repository, stack, seen, write=False))
-
-    return make
+    return Bench(ministack, monkeypatch).plan
 
 
 def reading(path):
@@ -60,6 +45,8 @@ def backend(kind, *lines):
 
 
 S3 = ('bucket = "theirs"', 'key = "k"', "use_lockfile = true")
+HTTP = 'address = "http://127.0.0.1:9/state"'
+CONSUL = ('address = "127.0.0.1:9"', 'path = "a"')
 REFUSALS = {
     "The local backend is not supported": backend("local"),
     "The cloud backend is not supported": {"app/main.tf": "terraform {\n cloud {}\n}\n"},
@@ -67,8 +54,18 @@ REFUSALS = {
     "runner's own storage": backend("s3", f'bucket = "{BUCKET}"', *S3[1:]),
     "endpoints.*cannot be set in the runner": backend("s3", *S3, 'endpoints = { s3 = "http://127.0.0.1:9" }'),
     "profile.*cannot be set in the runner": backend("s3", *S3, 'profile = "x"'),
+    "region.*not the name of an AWS region": backend("s3", *S3, 'region = "s3"'),
+    "Role not allowed": backend("s3", *S3, 'assume_role = { role_arn = "arn:aws:iam::000000000000:role/x" }'),
+    "may stand for another place": backend("s3", 'bucket = "theirs"', 'key = "a/../k"', S3[2]),
+    "must use HTTPS": backend("http", 'address = "http://127.0.0.2:9/state"'),
+    "skip_cert_verification": backend("http", HTTP, "skip_cert_verification = true"),
+    "cannot have Host": backend("http", HTTP, 'headers = { Host = "other" }'),
+    "Not granted.*state=http://127.0.0.1:9/state": backend("http", HTTP),
+    "Not granted.*state=consul://127.0.0.1:9/a": backend("consul", *CONSUL),
+    "names a file on disk": backend("consul", *CONSUL, 'ca_file = "ca.pem"'),
+    "Remove lock = false": backend("consul", *CONSUL, "lock = false"),
     "Module host not allowed": {"app/main.tf": 'module "m" { source = "127.0.0.1:9/acme/vpc/aws" }'},
-    "Provisioners are not supported": {
+    "Provisioners are turned off": {
         "app/main.tf": 'module "m" { source = "./m" }',
         "app/m/main.tf": data("a", 1, 'provisioner "local-exec" { command = "true" }'),
     },

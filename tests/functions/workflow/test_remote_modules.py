@@ -1,4 +1,5 @@
-import os
+import io
+import tarfile
 import tempfile
 import uuid
 
@@ -6,11 +7,10 @@ import pytest
 
 from engine.diagnostics import DiagnosticError
 from functions.stores import modules
-from functions.stores.cloud import AwsCloud
-from functions.stores.models import Stack
-from functions.workflow.evaluation import open_stack, plan_stack
+from functions.workflow.opening import plan_stack
+from tests.support.access import Bench
 from tests.support.module_host import hosting, packed, self_signed
-from tests.support.runner import BUCKET, LOCKS, ROLE, data, source, storage
+from tests.support.runner import data
 
 
 def module(word):
@@ -35,24 +35,23 @@ def certificate(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def says(ministack, monkeypatch, tmp_path):
-    ministack.activate(monkeypatch)
-    storage(ministack)
+def bench(ministack, monkeypatch):
+    return Bench(ministack, monkeypatch)
 
-    def plan(files, *allowed):
-        cloud = AwsCloud(
-            BUCKET, LOCKS, ROLE.format("plan"), None, os.environ, module_hosts=[*map(host_of, allowed)]
-        )
-        stack, repository = Stack(name="app", path="app", branch="main"), f"acme/{uuid.uuid4().hex}"
+
+@pytest.fixture
+def says(bench, monkeypatch, tmp_path):
+    def plan(files, *allowed, **keys):
+        bench.module_hosts[:] = map(host_of, allowed)
         scratch = tmp_path / uuid.uuid4().hex
         scratch.mkdir()
         with monkeypatch.context() as patch:
             patch.setattr(tempfile, "tempdir", str(scratch))
             try:
-                opened = open_stack(cloud, repository, stack, source(files).files("app"), write=False)
+                opened = bench.open(files, **keys)
             finally:
                 assert list(scratch.iterdir()) == []
-        return plan_stack(cloud, repository, opened).changes[0].after.raw["input"].raw
+        return plan_stack(bench.cloud, bench.repository, opened).changes[0].after.raw["input"].raw
 
     return plan
 
@@ -83,7 +82,7 @@ def test_git_takes_a_branch_a_tag_or_a_sha_of_a_public_repository(says, gitea):
     repository.api("POST", "/tags", {"tag_name": "v1", "target": first, "message": "An annotated tag"})
     repository.push("main", {"word": "second"}, "Second")
     address = f"git::{gitea.url}/{repository.full_name}.git"
-    with pytest.raises(DiagnosticError, match="no credential for private repositories"):
+    with pytest.raises(DiagnosticError, match=r"If it is private: .*module_tokens"):
         says(calling(address), gitea.url)
     repository.api("PATCH", "", {"private": False})
     found = [
@@ -94,6 +93,74 @@ def test_git_takes_a_branch_a_tag_or_a_sha_of_a_public_repository(says, gitea):
         says(calling(f"{address}?ref=v9"), gitea.url)
     with pytest.raises(DiagnosticError, match="Module host not allowed"):
         says(calling(address))
+
+
+def test_a_private_repository_is_read_with_its_hosts_token(says, bench, gitea):
+    repository = gitea.new_repository(module("private"))
+    files = calling(f"git::{gitea.url}/{repository.full_name}.git")
+    token = bench.secret(f"{gitea.reader.token}\n")
+    with pytest.raises(DiagnosticError, match="If it is private"):
+        says(files, gitea.url, module_tokens={"127.0.0.1:9": token})
+    with pytest.raises(DiagnosticError, match="Check that the host's token") as refusal:
+        says(files, gitea.url, module_tokens={host_of(gitea.url): bench.secret("hunter2", "wrong")})
+    assert "hunter2" not in str(refusal.value)
+    assert says(files, gitea.url, module_tokens={host_of(gitea.url): token}) == "private"
+
+
+def test_an_ssh_address_means_https_only_for_a_host_with_a_token(says, bench):
+    files = calling("git::ssh://git@127.0.0.1:9/acme/m.git")
+    with pytest.raises(DiagnosticError, match="no SSH key"):
+        says(files)
+    with pytest.raises(DiagnosticError, match=r"127\.0\.0\.1 is not among the deployment's ModuleHosts"):
+        says(files, module_tokens={"127.0.0.1": bench.secret("token")})
+
+
+def test_a_registrys_token_goes_to_no_other_host(says, bench, certificate):
+    with hosting(certificate) as registry, hosting(certificate) as other:
+        other.serve("/m.zip", packed(module("private")))
+        files = calling(registry.publish("acme/thing/aws", {"1.0.0": f"{other.url}/m.zip"}, "Bearer hunter2"))
+        other.serve("/moved", {"modules": [{"versions": [{"version": "1.0.0"}]}]})
+        moved = {"Location": f"{other.url}/moved"}
+        registry.serve(
+            "/v1/modules/acme/thing/aws/versions", status=302, headers=moved, login="Bearer hunter2"
+        )
+        with pytest.raises(DiagnosticError, match=r"refused access.*module_tokens"):
+            says(files, registry.url, other.url)
+        tokens = {registry.name: bench.secret("hunter2")}
+        assert says(files, registry.url, other.url, module_tokens=tokens) == "private"
+        assert other.requests == [("/moved", None), ("/m.zip", None)]
+
+
+@pytest.mark.parametrize("kind", ["link", "climbing name"])
+def test_an_archive_cannot_reach_outside_itself(says, tmp_path, kind):
+    (tmp_path / "secret").write_text("hunter2")
+    entry = tarfile.TarInfo("word" if kind == "link" else f"{'../' * 30}{tmp_path}/secret")
+    if kind == "link":
+        entry.type, entry.linkname = tarfile.SYMTYPE, str(tmp_path / "secret")
+    body = io.BytesIO(packed({"main.tf": module("")["main.tf"]}, ""))
+    with tarfile.open(fileobj=body, mode="a") as archive:
+        archive.addfile(entry)
+    with hosting() as host, pytest.raises(DiagnosticError, match="outside the module"):
+        says(calling(host.serve("/m.tar", body.getvalue())), host.url)
+    assert (tmp_path / "secret").read_text() == "hunter2"
+
+
+def test_a_modules_scripts_and_uploads_need_no_download_at_apply(bench):
+    bench.grants += " provisioners"
+    bucket = bench.bucket()
+    text = data("a", 1, 'provisioner "local-exec" { command = "${path.module}/bin/say" }')
+    upload = f'resource "aws_s3_object" "o" {{\nbucket = "{bucket}"\nkey = "o"\n'
+    upload += 'source = "${path.module}/word"\n}'
+    with hosting() as host:
+        bench.module_hosts.append(host.name)
+        scripted = host.serve(
+            "/a.zip", packed({"main.tf": text, "bin/say": "#!/bin/sh\necho from the module"})
+        )
+        uploading = host.serve("/b.zip", packed({"main.tf": upload, "word": "uploaded"}))
+        files = f'module "a" {{ source = "{scripted}" }}\nmodule "b" {{ source = "{uploading}" }}\n'
+        bench.apply(files, between=host.answers.clear, provisioners=True)
+    assert "from the module" in [progress.text for progress in bench.progress]
+    assert bench.aws.client("s3").get_object(Bucket=bucket, Key="o")["Body"].read() == b"uploaded"
 
 
 def test_s3_needs_no_listing(says, ministack):
@@ -113,11 +180,12 @@ def test_s3_needs_no_listing(says, ministack):
         "hg::http://127.0.0.1:9/m",
         "s3::http://127.0.0.1:9/bucket/m.zip",
         "s3::https://s3.amazonaws.com/bucket/m.zip?aws_profile=other",
+        "s3::https://s3.amazonaws.com/bucket/m.zip?region=s3",
     ],
 )
 def test_what_would_read_the_disk_run_a_program_or_carry_credentials_off_is_refused(says, tmp_path, address):
     (tmp_path / "main.tf").write_text(data("a", "from the disk"))
-    with pytest.raises(DiagnosticError, match=r"not allowed|aws_profile"):
+    with pytest.raises(DiagnosticError, match=r"not allowed|aws_profile|not the name of an AWS region"):
         says(calling(address.format(folder=tmp_path)), "http://127.0.0.1:9")
 
 

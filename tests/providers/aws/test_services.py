@@ -188,7 +188,7 @@ def test_settings_that_moto_drops_are_sent_and_taken_away(bench, function, wire)
     assert [request[name] for name in settings] == [{"TargetArn": ""}, [], {"ApplyOn": "None"}]
 
 
-def test_the_runner_refuses_filename_while_planning(bench, function, moto):
+def test_a_confined_run_without_a_repository_refuses_filename_while_planning(bench, function, moto):
     function()
     with pytest.raises(DiagnosticError, match="Local files are not available"):
         Workbench(bench.folder, moto.env, confined=True).write(PROVIDER, "provider.tf").plan()
