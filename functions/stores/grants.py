@@ -35,7 +35,8 @@ class Grants:
                     f'"{wrong[0] if wrong else first}" does not fit. Each entry is OWNER/NAME: followed by '
                     "any of role=ARN, secret=NAME, state=URL, outputs=URL and provisioners.",
                 )
-            entries += [(first[:-1].lower(), *word.partition("=")[::2]) for word in words]
+            grants = (word.partition("=") for word in words)
+            entries += [(first[:-1].lower(), kind, pattern) for kind, _, pattern in grants]
         return cls(entries, keep_out_policy)
 
     @classmethod

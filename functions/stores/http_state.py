@@ -1,4 +1,4 @@
-"""A state on an http backend. The journal and the lease that its protocol lacks are in the runner's bucket."""
+"""A state on an http backend. The journal and lease that its protocol lacks are in the runner's bucket."""
 
 import uuid
 from contextlib import ExitStack, suppress

@@ -62,9 +62,11 @@ SecretName = Annotated[
 class SecretSettings(Strict):
     """A value that is read with the stack's role."""
 
-    secret: SecretName | None = Field(None, description="The name or ARN of a Secrets Manager secret.")
-    parameter: SecretName | None = Field(None, description="The name or ARN of an SSM parameter.")
-    key: Text | None = Field(None, description="Takes this key of a value that is a JSON object.")
+    secret: SecretName | None = Field(
+        default=None, description="The name or ARN of a Secrets Manager secret."
+    )
+    parameter: SecretName | None = Field(default=None, description="The name or ARN of an SSM parameter.")
+    key: Text | None = Field(default=None, description="Takes this key of a value that is a JSON object.")
 
     @model_validator(mode="after")
     def _one_place(self) -> Self:
@@ -141,38 +143,42 @@ Environment = Annotated[
 
 class AccessSettings(Strict):
     plan_role: Role | None = Field(
-        None, description="The read-only role for plans, in any account. By default, the deployment's."
+        default=None,
+        description="The read-only role for plans, in any account. By default, the deployment's.",
     )
     apply_role: Role | None = Field(
-        None, description="The role for reviewed changes. It goes together with plan_role."
+        default=None, description="The role for reviewed changes. It goes together with plan_role."
     )
     assume_roles: list[RolePattern] = Field(
-        [], description="The roles that a provider's or backend's assume_role may name. They may hold \"*\"."
+        default=[],
+        description="The roles that a provider's or backend's assume_role may name. They may hold \"*\".",
     )
     secrets: dict[str, SecretValue] = Field(
-        {}, description="Values for variables, each of which must be sensitive or ephemeral."
+        default={}, description="Values for variables, each of which must be sensitive or ephemeral."
     )
     environment: Environment = Field(
-        {}, description="Environment variables for providers, the backend and provisioners."
+        default={}, description="Environment variables for providers, the backend and provisioners."
     )
     apply_environment: Environment = Field(
-        {}, description="Outranks environment while applying. Its secrets are read with the apply role."
+        default={},
+        description="Outranks environment while applying. Its secrets are read with the apply role.",
     )
     backend_config: Annotated[dict[str, Any], AfterValidator(_backend)] = Field(
-        {}, description="Completes and outranks the backend block, as -backend-config does."
+        default={}, description="Completes and outranks the backend block, as -backend-config does."
     )
     state_location: Location | None = Field(
-        None, description="Lets the stack use this state, though it had another, or another stack had this."
+        default=None,
+        description="Lets the stack use this state, though it had another, or another stack had this.",
     )
     remote_states: list[Location] = Field(
-        [],
+        default=[],
         description='States that terraform_remote_state may read, besides upstream stacks\'. May hold "*".',
     )
     module_tokens: Annotated[dict[str, SecretValue], _keys(_host_problem)] = Field(
-        {}, description="By host, the token for private git repositories and registries there."
+        default={}, description="By host, the token for private git repositories and registries there."
     )
     provisioners: bool = Field(
-        False, description="Runs provisioners while applying, if the deployment allows that too."
+        default=False, description="Runs provisioners while applying, if the deployment allows that too."
     )
 
     @model_validator(mode="after")
