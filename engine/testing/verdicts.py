@@ -38,7 +38,8 @@ class Verdict:
     _check_of: dict[str, str] = field(default_factory=dict)
 
     def inspect(self, walk: Evaluation) -> None:
-        self.walked = True
+        # An earlier walk may have been given up for one with a plugin.
+        self.walked, self.asserted, self._failed = True, RunResult(""), {}
         for address, result in walk.checks.results.items():
             if result.status == "fail":
                 self._failed[address] = (address, result.config_address)
