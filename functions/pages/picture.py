@@ -9,7 +9,8 @@ from typing import NamedTuple
 from functions.pages.document import Block
 
 WIDTH, HEIGHT = 196, 62
-_COLUMN = WIDTH + 44
+# Between columns. A tall picture has steep arrows, which take more room to tell apart.
+_GUTTERS = (44, 124)
 _GAP = 14
 _MARGIN = 4
 _SWEEPS = 5
@@ -36,6 +37,7 @@ class _Slot:
 
     column: int
     height: int
+    x: int = 0
     middle: float = 0
     left: list["_Slot"] = field(default_factory=list)
     right: list["_Slot"] = field(default_factory=list)
@@ -73,16 +75,16 @@ def _draw(blocks: Sequence[Block], members: list[int]) -> Picture:
         columns[slot.column].append(slot)
     _arrange(columns)
     top = min(slot.middle - slot.height / 2 for slot in slots)
+    height = round(max(slot.middle + slot.height / 2 for slot in slots) - top)
+    gutter = min(max(_GUTTERS[0], height // 12), _GUTTERS[1])
     for slot in slots:
-        slot.middle = round(slot.middle - top + _MARGIN)
+        slot.x, slot.middle = _MARGIN + slot.column * (WIDTH + gutter), round(slot.middle - top + _MARGIN)
     paths = {ends: _path(route) for ends, route in routes.items()}
     return Picture(
-        width=(len(columns) - 1) * _COLUMN + WIDTH + 2 * _MARGIN,
-        height=int(max(slot.middle + slot.height / 2 for slot in slots)) + _MARGIN,
+        width=columns[-1][0].x + WIDTH + _MARGIN,
+        height=height + 2 * _MARGIN,
         boxes=[
-            Box(
-                blocks[at], _x(it), int(it.middle - HEIGHT / 2), [paths[ends] for ends in paths if at in ends]
-            )
+            Box(blocks[at], it.x, int(it.middle - HEIGHT / 2), [paths[ends] for ends in paths if at in ends])
             for at, it in sorted(boxes.items(), key=lambda item: (item[1].column, item[1].middle))
         ],
         arrows=list(paths.values()),
@@ -128,15 +130,11 @@ def _spread(column: list[_Slot]) -> None:
         slot.middle = start + offset
 
 
-def _x(slot: _Slot) -> int:
-    return _MARGIN + slot.column * _COLUMN
-
-
 def _path(route: list[_Slot]) -> str:
-    steps = [f"M{_x(route[0]) + WIDTH} {route[0].middle}"]
+    steps = [f"M{route[0].x + WIDTH} {route[0].middle}"]
     for left, right in pairwise(route):
         # Ends level, so that the head points into the box.
-        start, end = _x(left) + WIDTH, _x(right) - 8
+        start, end = left.x + WIDTH, right.x - 8
         bend = (start + end) // 2
         steps.append(f"C{bend} {left.middle} {bend} {right.middle} {end} {right.middle}")
         steps.append("h7" if right.height else f"h{WIDTH + 8}")

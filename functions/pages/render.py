@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -40,15 +41,16 @@ def render(template: str, status: int = 200, **values: Any) -> Page:
     return Page(status, _TEMPLATES.get_template(f"{template}.html").render(values))
 
 
-def notice(status: int, title: str, advice: str, command: str = "") -> Page:
-    return render("notice", status, title=title, advice=advice, command=command)
+def notice(status: int, title: str, advice: str, steps: Sequence[tuple[str, str]] = ()) -> Page:
+    """Each step is a sentence, and what to type."""
+    return render("notice", status, title=title, advice=advice, steps=steps)
 
 
 def _query(**values: object) -> str:
     return "?" + urlencode({name: value for name, value in values.items() if value})
 
 
-def _moment(time: datetime) -> str:
+def moment(time: datetime) -> str:
     return f"{time.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
 
 
@@ -66,7 +68,7 @@ _TEMPLATES = jinja2.Environment(
 )
 _TEMPLATES.globals.update(style=Markup(_STYLE), query=_query, WIDTH=picture.WIDTH, HEIGHT=picture.HEIGHT)
 _TEMPLATES.filters.update(
-    moment=_moment,
+    moment=moment,
     shorten=_shorten,
     number="{:,}".format,
     marked=diff.marked,

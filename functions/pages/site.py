@@ -3,14 +3,13 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC
 from typing import Any, get_args
 
 from functions.pages import diff
 from functions.pages.document import VIEW_FILE, Kind, PlanView
 from functions.pages.links import Grant, Links, holds_plan
 from functions.pages.picture import pictures
-from functions.pages.render import Page, notice, render
+from functions.pages.render import Page, moment, notice, render
 from functions.pages.status import RunFilter, search_runs, stack_statuses
 from functions.stores.bucket import Bucket
 from functions.stores.history import RunKind, RunRecord, RunResult
@@ -112,9 +111,9 @@ class Site:
 
 
 def _expired(grant: Grant) -> Page:
-    when = f"It worked until {grant.expires.astimezone(UTC):%Y-%m-%d %H:%M} UTC."
-    again = "On an open pull request, comment “/mergeform\xa0plan” for a new plan and link. " * bool(
-        grant.folder
-    )
-    advice = f"{when} {again}Whoever operates the runner can make a link to all runs and their plans:"
-    return notice(410, "This link has expired", advice, "mergeform links")
+    steps = [("Whoever operates the runner can make a link to all runs and their plans:", "mergeform links")]
+    if grant.folder:
+        steps.insert(
+            0, ("On an open pull request, this comment gets a new plan and link:", "/mergeform plan")
+        )
+    return notice(410, "This link has expired", f"It worked until {moment(grant.expires)}.", steps)
