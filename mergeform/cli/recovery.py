@@ -53,7 +53,7 @@ def discard(session: Session, force: bool) -> None:
             return
         if not force:
             session.out.say(*describe_journal(store))
-            risk = "An object whose creation is in doubt may exist. Import or delete it yourself."
+            risk = "An object in doubt may exist, or be partly provisioned. You must then see to it yourself."
             _confirm(session, "Do you really want to discard the journal?", risk)
         discard_journal(store)
     session.out.say("The journal has been discarded.")
