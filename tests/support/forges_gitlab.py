@@ -10,6 +10,8 @@ _STATES = {"pending": "pending", "running": "pending", "success": "success", "fa
 
 
 class OnGitLab(Hosted):
+    error_state = "failure"
+
     def __init__(self, gitlab):
         self.fake = gitlab
         self._name = f"infra-{secrets.token_hex(4)}"

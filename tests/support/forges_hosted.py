@@ -34,6 +34,8 @@ class Hosted:
     """A private repository with one commit on `main`."""
 
     webhook_secret = "It's a secret to everybody"
+    # How a status set to "error" reads back.
+    error_state = "error"
 
     def __init__(self, kind, url, repository, credentials):
         self.kind, self.url, self.repository, self.credentials = kind, url, repository, credentials

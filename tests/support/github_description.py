@@ -160,10 +160,11 @@ class Description:
             return value
         properties = schema["properties"]
         # The schemas allow unknown fields, which would let a misspelt one pass.
-        if unknown := value.keys() - properties.keys():
+        is_map = isinstance(schema.get("additionalProperties"), dict) and schema["additionalProperties"]
+        if not is_map and (unknown := value.keys() - properties.keys()):
             raise Violation(f"undescribed fields {sorted(unknown)}")
         rest = {key: self._placeholder(properties[key]) for key in schema["required"] if key not in value}
-        return rest | {key: self._filled(properties[key], item) for key, item in value.items()}
+        return rest | {key: self._filled(properties.get(key, {}), item) for key, item in value.items()}
 
     def _placeholder(self, schema):
         flat = self._flattened(schema)

@@ -325,6 +325,12 @@ def update_hook(call):
     return _shown(hook)
 
 
+@route("repos/delete-webhook", "DELETE", rf"{_PROJECT}/hooks/(?P<hook>\d+)")
+def delete_hook(call):
+    call.require(MAINTAINER)
+    _found(call.project.hooks.pop(int(call.arguments["hook"]), None))
+
+
 def _hook_fields(call):
     return {name: value for name, value in call.arguments.items() if name in _HOOK}
 

@@ -98,6 +98,8 @@ class FakeGitLab(Faults):
         self._inject(name, after_acting=True)
         if isinstance(fields, list):
             return 200, *self._page(fields, request)
+        if request.method == "DELETE":
+            return 204, {}, ""
         return 201 if request.method == "POST" else 200, {}, fields
 
     def _begin(self, name):

@@ -161,6 +161,7 @@ def test_comments_and_statuses(host):
     assert host.statuses(head) == {"mergeform/plan": Status("pending", "Planning", None)}
     for state in ("pending", "error", "error", "pending"):
         forge.set_status(head, "mergeform/plan", state, "Again")
+        assert host.statuses(head)["mergeform/plan"].state == state.replace("error", host.error_state)
     forge.set_status(head, "mergeform/plan", "success", "1 to add", created.url)
     for stack in "ab":
         forge.set_status(head, "deep/" * 60 + stack, "failure", "🔥" + "x" * 200)

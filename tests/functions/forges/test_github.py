@@ -8,7 +8,7 @@ from functions.forges.base import ForgeError, ForgeUnavailable, Hint
 from functions.forges.connect import connect
 from functions.forges.git import open_repository
 from functions.forges.github import HEADERS, api_url
-from functions.forges.github_app import App
+from functions.forges.github_app import APP_PERMISSIONS, App
 from functions.forges.http import Api
 from functions.forges.webhooks import parse_hint
 from tests.support.forges import hosting
@@ -106,7 +106,7 @@ def test_what_sets_up_a_repository_is_as_described(host):
     (rule,) = api.get(f"/repos/{host.repository}/rules/branches/main")
     assert rule["parameters"]["required_status_checks"] == [{"context": "plan"}]
 
-    code = host.github.register_manifest({"default_events": ["push"]})
+    code = host.github.register_manifest({"default_events": ["push"], "default_permissions": APP_PERMISSIONS})
     app = api.send("POST", api.url(f"/app-manifests/{code}/conversions"), repeatable=False).data
     as_app = Api(api.connection, api_url(host.url), HEADERS, App(str(app["id"]), app["pem"]))
     assert as_app.get("/app")["events"] == ["push"]

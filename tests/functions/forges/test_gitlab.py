@@ -183,6 +183,8 @@ def test_gitlabs_own_client_gets_on_with_the_fake(host):
         hook.note_events = True
         hook.save()
         assert [it.note_events for it in project.hooks.list(get_all=True)] == [True]
+        hook.delete()
+        assert host.repo.hooks == {}
 
 
 def test_the_fakes_checks_can_fail(host):
