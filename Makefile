@@ -26,10 +26,10 @@ build-%: .venv/.has-demo
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/.has-demo: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable '.[demo]'
+.venv/.has-demo: pyproject.toml infra/pins.txt | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --constraint infra/pins.txt --editable '.[demo]'
 	touch $@
 
-.venv/.has-dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable '.[demo,dev]'
+.venv/.has-dev: pyproject.toml infra/pins.txt | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --constraint infra/pins.txt --editable '.[demo,dev,plugins]'
 	touch $@ .venv/.has-demo

@@ -6,7 +6,7 @@ Parameters:
   Forge:
     Type: String
     Description: The kind of git host. Choose gitea for Forgejo too.
-    AllowedValues: [github, gitea]
+    AllowedValues: [github, gitea, gitlab]
     Default: github
   ForgeUrl:
     Type: String
@@ -15,8 +15,8 @@ Parameters:
     Default: https://github.com
   Repositories:
     Type: String
-    Description: The repositories to serve, as OWNER/NAME, separated by commas.
-    AllowedPattern: ^[\w.-]+/[\w.-]+( *, *[\w.-]+/[\w.-]+)*$
+    Description: The repositories to serve, as OWNER/NAME or GROUP/SUBGROUP/NAME, separated by commas.
+    AllowedPattern: ^[\w.-]+(/[\w.-]+)+( *, *[\w.-]+(/[\w.-]+)+)*$
     ConstraintDescription: must look like acme/infra,acme/network
   PlanPolicyArns:
     Type: CommaDelimitedList
@@ -24,6 +24,20 @@ Parameters:
   ApplyPolicyArns:
     Type: CommaDelimitedList
     Description: IAM policies for applying reviewed changes.
+  Grants:
+    Type: String
+    Description: The roles, secrets and states that each repository's stacks may use. See docs/access.md.
+    AllowedPattern: ^\s*([\w.*/-]+:(\s+((role|secret|state|outputs)=[^\s;]+|provisioners))*\s*(;\s*|$))+$
+    ConstraintDescription: "must look like acme/infra: role=default secret=infra/*; acme/network: role=default"
+    Default: "*: role=* secret=* state=s3://*"
+  PlanRoleArns:
+    Type: CommaDelimitedList
+    Description: The roles that stacks may name as plan_role. They may hold "*", and must match no role that can write.
+    Default: arn:*:iam::*:role/mergeform-plan-*
+  ApplyRoleArns:
+    Type: CommaDelimitedList
+    Description: The roles that stacks may name as apply_role. They may hold "*".
+    Default: arn:*:iam::*:role/mergeform-apply-*
   ModuleHosts:
     Type: String
     Description: The hosts that remote modules may come from, separated by commas, or "none".
@@ -54,9 +68,15 @@ Parameters:
     MinValue: 0
     MaxValue: 365
     Default: 14
+  NoticeEmail:
+    Type: String
+    Description: An address for alarms and drift notices, or "none". It gets a mail that asks it to confirm.
+    AllowedPattern: ^(none|[^@\s]+@[^@\s]+)$
+    Default: none
 
 Conditions:
   HasPages: !Not [!Equals [!Ref LinkDays, "0"]]
+  HasNoticeEmail: !Not [!Equals [!Ref NoticeEmail, none]]
 
 Globals:
   Function:
@@ -69,11 +89,13 @@ Globals:
     Environment:
       Variables:
         POWERTOOLS_SERVICE_NAME: mergeform
+        MERGEFORM_STACK_NAME: !Ref AWS::StackName
         MERGEFORM_FORGE: !Ref Forge
         MERGEFORM_FORGE_URL: !Ref ForgeUrl
         MERGEFORM_REPOSITORIES: !Ref Repositories
         MERGEFORM_MODULE_HOSTS: !Ref ModuleHosts
         MERGEFORM_LINK_DAYS: !Ref LinkDays
+        MERGEFORM_ACCESS_PATH: !Sub /mergeform/${AWS::StackName}/access
         MERGEFORM_BUCKET: !Ref Bucket
         MERGEFORM_RECORD_TABLE: !Ref Records
         MERGEFORM_LOCK_TABLE: !Ref Locks
@@ -453,6 +475,7 @@ Resources:
           MERGEFORM_FORGE_SECRET: !GetAtt ForgeSecret.Id
           MERGEFORM_LINK_SECRET: !GetAtt LinkSecret.Id
           MERGEFORM_PAGES_URL: !If [HasPages, !GetAtt PagesFunctionUrl.FunctionUrl, ""]
+          MERGEFORM_NOTICE_TOPIC: !Ref NoticeTopic
 
   DriftFunctionRole:
     Type: AWS::IAM::Role
@@ -468,6 +491,9 @@ Resources:
           PolicyDocument:
             Version: "2012-10-17"
             Statement:
+              - Effect: Allow
+                Action: sns:Publish
+                Resource: !Ref NoticeTopic
               - Effect: Allow
                 Action: secretsmanager:GetSecretValue
                 Resource: [!GetAtt ForgeSecret.Id, !GetAtt LinkSecret.Id]
@@ -586,6 +612,10 @@ Resources:
         Version: "2012-10-17"
         Statement:
           - {Effect: Allow, Action: sts:AssumeRole, Resource: !GetAtt StackPlanRole.Arn}
+          - {Effect: Allow, Action: sts:AssumeRole, Resource: !Ref PlanRoleArns}
+          - Effect: Allow
+            Action: ssm:GetParameter
+            Resource: !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/mergeform/${AWS::StackName}/access/*
 
   AssumeStackApplyRole:
     Type: AWS::IAM::Policy
@@ -596,11 +626,29 @@ Resources:
         Version: "2012-10-17"
         Statement:
           - {Effect: Allow, Action: sts:AssumeRole, Resource: !GetAtt StackApplyRole.Arn}
+          - {Effect: Allow, Action: sts:AssumeRole, Resource: !Ref ApplyRoleArns}
 
-  KeepStacksOutOfTheRunner:
-    Type: AWS::IAM::Policy
+  # Not in the functions' environment, which holds 4 KB in all. Parameters put beside it count too.
+  GrantsParameter:
+    Type: AWS::SSM::Parameter
     Properties:
-      PolicyName: keep-out-of-the-runner
+      Name: !Sub /mergeform/${AWS::StackName}/access/grants/template
+      Type: String
+      Value: !Ref Grants
+
+  # The policy refers to the functions, so their environment cannot refer to it.
+  KeepOutParameter:
+    Type: AWS::SSM::Parameter
+    Properties:
+      Name: !Sub /mergeform/${AWS::StackName}/access/keep-out-policy
+      Type: String
+      Value: !Ref KeepStacksOutOfTheRunner
+
+  # Also a session policy of every other stack role in this account.
+  KeepStacksOutOfTheRunner:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Path: !Sub /mergeform/${AWS::StackName}/
       Roles: [!Ref StackPlanRole, !Ref StackApplyRole]
       PolicyDocument:
         Version: "2012-10-17"
@@ -631,11 +679,15 @@ Resources:
               - !GetAtt DriftFunction.Arn
               - !Sub ${DriftFunction.Arn}:*
               - !Ref StateMachine
+              - !Ref NoticeTopic
+              - !GetAtt FailedAppliesAlarm.Arn
+              - !GetAtt FailedRunsAlarm.Arn
               - !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:execution:${AWS::StackName}-runs:*
               - !Sub arn:${AWS::Partition}:scheduler:${AWS::Region}:${AWS::AccountId}:schedule/default/${AWS::StackName}-drift
               - !Sub arn:${AWS::Partition}:scheduler:${AWS::Region}:${AWS::AccountId}:schedule/default/${AWS::StackName}-sweep
               - !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:role/mergeform/${AWS::StackName}/*
               - !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:policy/mergeform/${AWS::StackName}/*
+              - !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/mergeform/${AWS::StackName}/*
               - !Ref AWS::StackId
 
   # Runs
@@ -711,7 +763,54 @@ Resources:
                 Action: states:StartExecution
                 Resource: !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-runs
 
+  # Alarms
+
+  # Not encrypted, since alarms cannot publish under the key that AWS manages.
+  NoticeTopic:
+    Type: AWS::SNS::Topic
+
+  NoticeSubscription:
+    Type: AWS::SNS::Subscription
+    Condition: HasNoticeEmail
+    Properties: {TopicArn: !Ref NoticeTopic, Protocol: email, Endpoint: !Ref NoticeEmail}
+
+  FailedAppliesAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: An apply failed. `mergeform runs` shows which.
+      Namespace: mergeform
+      MetricName: FailedApplies
+      Dimensions: [{Name: Deployment, Value: !Ref AWS::StackName}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref NoticeTopic]
+
+  FailedRunsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: A run of the state machine failed. `mergeform doctor` names it.
+      Namespace: AWS/States
+      MetricName: ExecutionsFailed
+      Dimensions: [{Name: StateMachineArn, Value: !Ref StateMachine}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref NoticeTopic]
+
 Outputs:
+  Release:
+    Description: The version of mergeform. `mergeform deploy` adds a digest of the code.
+    Value: 0.1.0
+  NoticeTopicArn:
+    Description: Alarms and drift notices are published here.
+    Value: !Ref NoticeTopic
   WebhookUrl:
     Description: Where each repository's webhook sends its deliveries.
     Value: !GetAtt WebhookFunctionUrl.FunctionUrl
@@ -733,6 +832,12 @@ Outputs:
   RecordTableName:
     Description: Holds what was posted and applied.
     Value: !Ref Records
+  PlannerFunctionRoleArn:
+    Description: For the template of a stack's own roles.
+    Value: !GetAtt PlannerFunctionRole.Arn
+  ApplyFunctionRoleArn:
+    Description: For the template of a stack's own roles.
+    Value: !GetAtt ApplyFunctionRole.Arn
   StackPlanRoleArn:
     Description: The role that plans run as.
     Value: !GetAtt StackPlanRole.Arn

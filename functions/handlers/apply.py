@@ -1,4 +1,4 @@
-"""Applies a branch's reviewed changes."""
+"""Applies a branch's reviewed changes, and carries out comment commands."""
 
 from typing import Any
 
@@ -6,8 +6,9 @@ from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from functions.handlers.steps import handle, logger
 from functions.workflow.branches import BranchRun
+from functions.workflow.commands import CommandRun
 
 
 @logger.inject_lambda_context(clear_state=True)
 def handler(event: dict[str, Any], context: LambdaContext) -> dict[str, Any]:
-    return handle(BranchRun, event, context)
+    return handle({"branch": BranchRun, "command": CommandRun}, event, context)

@@ -10,4 +10,4 @@ from functions.workflow.drift import ScheduledRun
 
 @logger.inject_lambda_context(clear_state=True)
 def handler(event: dict[str, Any], context: LambdaContext) -> dict[str, Any]:
-    return handle(ScheduledRun, event, context)
+    return handle({"drift": ScheduledRun, "sweep": ScheduledRun}, event, context)

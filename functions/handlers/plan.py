@@ -1,13 +1,14 @@
-"""Plans pull requests, leaving evaluation to the planner."""
+"""Plans pull requests and merge queues, leaving evaluation to the planner."""
 
 from typing import Any
 
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from functions.handlers.steps import handle, logger
+from functions.workflow.merge_groups import MergeGroupRun
 from functions.workflow.pull_requests import PullRequestRun
 
 
 @logger.inject_lambda_context(clear_state=True)
 def handler(event: dict[str, Any], context: LambdaContext) -> dict[str, Any]:
-    return handle(PullRequestRun, event, context)
+    return handle({"pull_request": PullRequestRun, "merge_group": MergeGroupRun}, event, context)

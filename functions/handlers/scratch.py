@@ -12,7 +12,9 @@ _LONGEST_INVOCATION = 900
 def clear_scratch() -> None:
     """/tmp outlives an invocation that timed out, and keeps what it had fetched."""
     scratch = Path(tempfile.gettempdir())
-    for folder in (*scratch.glob("mergeform-git-*"), *scratch.glob("mergeform-modules-*")):
+    for folder in (
+        path for kind in ("git", "modules", "source") for path in scratch.glob(f"mergeform-{kind}-*")
+    ):
         with suppress(OSError):
             if time.time() - folder.stat().st_mtime > _LONGEST_INVOCATION:
                 shutil.rmtree(folder)

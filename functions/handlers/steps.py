@@ -3,6 +3,8 @@
 import json
 import os
 import time
+from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 from aws_lambda_powertools import Logger
@@ -13,8 +15,10 @@ from aws_lambda_powertools.utilities.typing import LambdaContext
 from functions.forges.base import Forge, ForgeError
 from functions.forges.connect import connect
 from functions.forges.git import open_repository
+from functions.handlers import metrics
 from functions.handlers.deployment import Deployment, client
 from functions.handlers.scratch import clear_scratch
+from functions.pages.links import Links
 from functions.stores.bucket import Bucket
 from functions.stores.cloud import AwsCloud
 from functions.stores.executions import Executions
@@ -31,7 +35,7 @@ logger = Logger()
 copy_config_to_registered_loggers(logger, include={workflow_logger.name})
 
 
-def handle(kind: type[Run], event: dict[str, Any], context: LambdaContext) -> dict[str, Any]:
+def handle(kinds: Mapping[str, type[Run]], event: dict[str, Any], context: LambdaContext) -> dict[str, Any]:
     deadline = time.monotonic() + context.get_remaining_time_in_millis() / 1000 * _WORKING_SHARE
     message = Message.model_validate(event["message"])
     if event.get("finalise"):
@@ -41,7 +45,9 @@ def handle(kind: type[Run], event: dict[str, Any], context: LambdaContext) -> di
     logger.append_keys(run=message.run, repository=message.trigger.repository, stack=message.stack)
     clear_scratch()
     try:
-        answer = kind(_services(Deployment.from_environment(os.environ), deadline), message).step()
+        answer = kinds[message.trigger.kind](
+            _services(Deployment.from_environment(os.environ), deadline), message
+        ).step()
     except Exception:
         logger.exception("The step failed", step=message.step)
         raise
@@ -50,21 +56,26 @@ def handle(kind: type[Run], event: dict[str, Any], context: LambdaContext) -> di
 
 
 def _services(deployment: Deployment, deadline: float) -> Services:
+    @cache
+    def links() -> Links:
+        key = SecretsProvider(boto3_client=client("secretsmanager")).get(deployment.link_secret)
+        return Links(deployment.pages_url, str(key), deployment.link_days)
+
+    def notify(subject: str, text: str) -> None:
+        if deployment.notice_topic:
+            client("sns").publish(TopicArn=deployment.notice_topic, Subject=subject, Message=text)
+
     return Services(
         repositories=deployment.repositories,
         records=Table(client("dynamodb"), deployment.record_table),
         blobs=Bucket(client("s3"), deployment.bucket),
         launcher=Executions(client("stepfunctions"), deployment.state_machine),
-        cloud=AwsCloud(
-            deployment.bucket,
-            deployment.lock_table,
-            deployment.plan_role,
-            deployment.apply_role,
-            os.environ,
-            module_hosts=deployment.module_hosts,
-        ),
+        cloud=AwsCloud.of(deployment, os.environ),
         connect=lambda repository: _connect(deployment, repository),
         open_repository=open_repository,
+        link=lambda repository, folder: links().plan(repository, folder) if deployment.pages_url else None,
+        notify=notify,
+        observe=lambda record: metrics.observe(deployment, record),
         deadline=deadline,
     )
 

@@ -1,15 +1,18 @@
-"""Issues: one for a drifted stack, and one for trouble that no pull request can be told about."""
+"""A stack's issue: drift, a commit that was never applied, and trouble that no pull request hears of."""
 
 import hashlib
+import re
 from collections.abc import Callable, Sequence
 
+from functions.reports.comments import apply_part
 from functions.reports.markdown import code, paragraphs, title
 from functions.reports.model import Problem, StackReport
 from functions.reports.sections import count_words, danger_alert, diff, problems
 
-_FINDINGS = "<!-- mergeform:findings -->"
-# Kept free, so that a failed check can be reported above the last findings.
-_FAILURE_ROOM = 6000
+_RESTORE = (
+    "To keep a change, write it into the configuration. To undo it, a writer can comment `/mergeform apply`, "
+    "which plans under the lock and asks to confirm."
+)
 
 
 def every_stack(branch: str) -> str:
@@ -17,8 +20,8 @@ def every_stack(branch: str) -> str:
     return f"/{branch}"
 
 
-def _marker(kind: str, stack: str) -> str:
-    return f"<!-- mergeform:{kind} {hashlib.sha256(stack.encode()).hexdigest()[:24]} -->"
+def marker(stack: str) -> str:
+    return f"<!-- mergeform:stack {hashlib.sha256(stack.encode()).hexdigest()[:24]} -->"
 
 
 def _name(stack: str, quote: Callable[[str], str] = title) -> str:
@@ -27,43 +30,58 @@ def _name(stack: str, quote: Callable[[str], str] = title) -> str:
     return "the top folder" if stack == "." else quote(stack)
 
 
-def drift_marker(stack: str) -> str:
-    return _marker("drift", stack)
+def stack_issue(
+    stack: str,
+    found: StackReport | None,
+    unapplied: str | None,
+    failure: Sequence[Problem],
+    trouble: StackReport | None,
+    limit: int,
+) -> tuple[str, str]:
+    """`found` is from the last drift check that worked, and `trouble` from the last attempt to apply."""
+    parts = [marker(stack)]
+
+    def left() -> int:
+        return limit - 1000 - sum(len(part) + 2 for part in parts)
+
+    if failure:
+        parts.append(
+            f"> [!WARNING]\n> **The latest check of {_name(stack, code)} failed, so it may have drifted.**"
+        )
+        parts += [problems(failure, 5000), "The last check that worked found this:" * bool(found)]
+    if found and found.drift:
+        parts += ["### Changed outside mergeform", diff(found.changed(diff=found.drift), left() // 3)]
+    if found and unapplied:
+        parts.append(
+            f"### Never applied\n\n{code(stack)} was never brought up to the commit {code(unapplied[:7])}."
+        )
+    elif found and not found.drift:
+        parts.append(
+            f"Nothing in {code(stack)} was changed outside, and its commit is applied. Something that it "
+            "reads has changed, such as a data source, a secret or a remote module."
+        )
+    # A held plan is what a writer confirms, so no other plan stands beside it.
+    if trouble:
+        parts.append(apply_part([trouble], left() if trouble.diff or not found else left() // 2))
+    if found and not (trouble and trouble.diff):
+        parts.append(f"### To {'apply' if unapplied else 'restore'} it: {count_words(found.counts)}")
+        parts.append(danger_alert([found], "Doing so", left() // 2))
+        parts += [diff(found, left()), _RESTORE * (not trouble)]
+    parts.append("<sub>This issue closes once the stack matches its branch.</sub>")
+    if found and (found.drift or not unapplied):
+        heading = f"Drift in {_name(stack)}"
+    else:
+        heading = (
+            f"Changes to {_name(stack)} are not applied"
+            if found or trouble
+            else f"Drift check failed for {_name(stack)}"
+        )
+    return heading, paragraphs(*parts)
 
 
-def held_marker(stack: str) -> str:
-    return _marker("held", stack)
-
-
-def held_title(stack: str) -> str:
-    return f"Changes to {_name(stack)} are not applied"
-
-
-def drift_issue(report: StackReport, branch: str, limit: int) -> tuple[str, str]:
-    room = limit - _FAILURE_ROOM - 2000
-    alert = danger_alert([report], "Restoring it", room // 3)
-    outside = diff(report.drift, report.location, room // 3)
-    body = paragraphs(
-        f"{drift_marker(report.stack)}\n{_FINDINGS}",
-        f"{code(report.stack)} no longer matches its configuration on {code(branch)}.",
-        outside and f"### Changed outside mergeform\n\n{outside}",
-        f"### To restore it: {count_words(report.counts)}",
-        alert,
-        diff(report.diff, report.location, room - len(alert) - len(outside)),
-        "To restore it, merge a pull request that touches the stack. To keep the change, write it into the "
-        "configuration. This issue closes once a check finds no drift.",
-    )
-    return f"Drift in {_name(report.stack)}", body
-
-
-def failed_check_issue(stack: str, found: Sequence[Problem], previous_body: str) -> tuple[str, str]:
-    _, has_findings, findings = previous_body.partition(f"\n{_FINDINGS}\n")
-    subject = _name(stack, code)
-    body = paragraphs(
-        drift_marker(stack),
-        f"> [!WARNING]\n> **The latest check of {subject} failed, so it may have drifted.**",
-        # A problem's text must not pass for the findings at the next failure.
-        problems(found, _FAILURE_ROOM - 1000).replace(_FINDINGS, ""),
-        has_findings and f"The last check that worked found this:\n\n{_FINDINGS}\n{findings}",
-    )
-    return f"{'Drift in' if has_findings else 'Drift check failed for'} {_name(stack)}", body
+def drift_notice(repository: str, found: StackReport, drifted: bool, url: str | None) -> tuple[str, str]:
+    """A subject and a plain text, with counts and no values."""
+    news = "has drifted" if drifted else "has a commit that was never applied"
+    text = f"{found.stack} in {repository} {news}: {count_words(found.counts)}.\n\n{url or ''}".rstrip()
+    # SNS takes a subject of fewer than 100 characters, without control characters.
+    return re.sub(r"[^ -~]", "?", f"mergeform: {found.stack} {news}")[:99], text

@@ -26,6 +26,10 @@ def code(text: str) -> str:
     return f"{ticks} {text} {ticks}" if "`" in text else f"{ticks}{text}{ticks}"
 
 
+def listing(names: Sequence[str], most: int = 20) -> str:
+    return ", ".join(map(code, names[:most])) + f" and {len(names) - most:,} more" * (len(names) > most)
+
+
 def cell(text: str) -> str:
     """For a table, whose rows are split at each bar before code is recognised."""
     return code(text.replace("|", "¦"))

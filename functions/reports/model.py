@@ -1,12 +1,15 @@
 """What there is to say about a stack. Every text here is untrusted, and none holds a secret."""
 
-from typing import Literal
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
 
 class _Frozen(BaseModel):
     model_config = ConfigDict(frozen=True, hide_input_in_errors=True)
+
+    def changed(self, **fields: Any) -> Self:
+        return self.model_copy(update=fields)
 
 
 class Problem(_Frozen):
@@ -26,9 +29,24 @@ class Item(_Frozen):
     names: tuple[str, ...] = ()
 
 
+class Breach(_Frozen):
+    """A policy that a plan breaks."""
+
+    name: str
+    action: Literal["warn", "deny", "approve"]
+    approvals: int
+    message: str
+    # Empty where it is the plan as a whole.
+    addresses: tuple[str, ...]
+    # The rule could not be evaluated, which counts as broken.
+    failed: bool = False
+
+
 class StackReport(_Frozen):
     stack: str
-    kind: Literal["planned", "error", "removed", "applied", "held", "failed"]
+    kind: Literal[
+        "planned", "error", "removed", "waiting", "applying", "applied", "held", "failed", "cancelled"
+    ]
     # By the fields of the engine's Counts, and "outputs". Zeros are left out.
     counts: dict[str, int] = {}
     # What is destroyed, replaced or forgotten.
@@ -36,8 +54,13 @@ class StackReport(_Frozen):
     diff: str = ""
     # What changed outside.
     drift: str = ""
-    # Where the whole diff is kept.
+    # Where the whole diff is kept, the plan's prefix in the bucket, and a link to its page.
     location: str | None = None
+    folder: str | None = None
+    link: str | None = None
+    breaches: tuple[Breach, ...] = ()
+    # How it differs from the pull request's last plan, if there was one.
+    news: tuple[Item, ...] | None = None
     problems: tuple[Problem, ...] = ()
     warnings: tuple[Problem, ...] = ()
     # For a hold, the changes that were not reviewed. For a failure, what became of each change.
@@ -46,7 +69,26 @@ class StackReport(_Frozen):
     notes: tuple[str, ...] = ()
     # For a removed stack, how many objects its state holds, if that is known.
     resources: int | None = None
+    abandoned: bool = False
 
     @property
     def is_trouble(self) -> bool:
-        return self.resources != 0 if self.kind == "removed" else self.kind not in ("planned", "applied")
+        if self.kind == "removed":
+            return self.resources != 0 and not self.abandoned
+        return self.kind not in ("planned", "applied")
+
+    def with_notes(self, *notes: str) -> Self:
+        return self.changed(notes=(*self.notes, *notes))
+
+
+class PlanSummary(_Frozen):
+    """A pull request's plan, or in Markdown the reason why it has none."""
+
+    refusal: str = ""
+    reports: tuple[StackReport, ...] = ()
+    notes: tuple[str, ...] = ()
+    head: str = ""
+    branch: str = ""
+    base: str = ""
+    # Whether it may be applied before the merge.
+    early: bool = False

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
-from functions.reports.markdown import cell, code, fence, fit_lines, html_code, paragraphs, plural
+from functions.reports.markdown import cell, code, fence, fit_lines, html_code, listing, paragraphs, plural
 from functions.reports.model import Item, Problem, StackReport
 
 # By the keys of `StackReport.counts`: planned, and done.
@@ -18,7 +18,9 @@ _VERBS = {
 }
 _COLUMNS = ("add", "change", "replace", "destroy")
 _DANGERS = {"destroy": "destroys", "replace": "replaces", "forget": "stops managing"}
-_STATES = {"error": "could not be planned", "removed": "removed", "held": "held", "failed": "failed"}
+_STATES = {"error": "could not be planned"} | {
+    kind: kind for kind in ("removed", "waiting", "applying", "held", "failed", "cancelled")
+}
 # Below this, a stack's section would say nothing that the table does not.
 _SMALLEST_SECTION = 2500
 
@@ -56,6 +58,37 @@ def danger_alert(reports: Sequence[StackReport], subject: str, room: int) -> str
     return head + fit_lines(lines, room - len(head), "> - and {} more")
 
 
+def policy_alert(reports: Sequence[StackReport], room: int) -> str:
+    found = [(breach, report.stack) for report in reports for breach in report.breaches]
+    if not found:
+        return ""
+    found.sort(key=lambda pair: ("deny", "approve", "warn").index(pair[0].action))
+    lines = []
+    for breach, stack in found:
+        verdict = {"deny": "denies", "warn": "warns of"}.get(breach.action)
+        verdict = verdict or f"demands {plural(breach.approvals, 'approval')} for"
+        subject = listing(breach.addresses, 5) or "the plan"
+        place = f" in {code(stack)}" * (len(reports) > 1)
+        why = (
+            ": it could not be evaluated"
+            if breach.failed
+            else f": {code(breach.message)}" * bool(breach.message)
+        )
+        lines.append(f"> - {code(breach.name)} **{verdict}** {subject}{place}{why}")
+    head = f"> [!{'CAUTION' if found[0][0].action == 'deny' else 'WARNING'}]\n> **Policies**\n>\n"
+    return head + fit_lines(lines, room - len(head), "> - and {} more")
+
+
+def news_list(reports: Sequence[StackReport], room: int) -> str:
+    compared = [report for report in reports if report.news is not None]
+    several = len(reports) > 1
+    lines = [_item(item, it.stack if several else None) for it in compared for item in it.news or ()]
+    if not lines:
+        return "The changes are the same as in the last plan." * bool(total(compared))
+    head = "**Since the last plan**\n\n"
+    return head + fit_lines(lines, room - len(head), "- and {} more")
+
+
 def table(reports: Sequence[StackReport], room: int) -> str:
     if len(reports) < 2:
         return ""
@@ -79,12 +112,14 @@ def problems(found: Sequence[Problem], room: int) -> str:
     return fit_lines(blocks, room, "And {} more.").rstrip()
 
 
-def diff(text: str, location: str | None, room: int) -> str:
-    if not text:
+def diff(report: StackReport, room: int) -> str:
+    if not report.diff:
         return ""
-    cut = "**This is not all of it.**" + (f" The whole diff is at {code(location)}." if location else "")
-    block, whole = fence(text, "diff", room - len(cut) - 2)
-    return block if whole else paragraphs(block, cut)
+    link = f"[Search the whole diff]({report.link})" if report.link else ""
+    rest = link or (f"The whole diff is at {code(report.location)}." if report.location else "")
+    cut = f"**This is not all of it.** {rest}".rstrip()
+    block, whole = fence(report.diff, "diff", room - len(cut) - 2)
+    return paragraphs(block, link if whole else cut)
 
 
 def stack_body(report: StackReport, room: int) -> str:
@@ -96,7 +131,7 @@ def stack_body(report: StackReport, room: int) -> str:
     parts.append(problems(report.problems, left() * 2 // 3))
     parts.append(fit_lines([_item(item) for item in report.items], left() // 2, "- and {} more"))
     warnings = problems(report.warnings, left() // 4)
-    parts.append(diff(report.diff, report.location, left() - len(warnings)))
+    parts.append(diff(report, left() - len(warnings)))
     return paragraphs(*parts, warnings)
 
 

@@ -1,8 +1,9 @@
 """From the engine's plans, results and diagnostics to reports. Secrets are masked here, by its renderer."""
 
 import posixpath
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from datetime import timedelta
 
 from engine.addresses import Mode
 from engine.apply.result import ApplyResult
@@ -11,6 +12,7 @@ from engine.plan.model import Action, Change, OutputChange, Plan, Reason, count_
 from engine.render.diagnostics import render_diagnostic
 from engine.render.diff import render_change, render_drifted, render_output_changes
 from engine.render.lines import Line, as_diff, paragraphs, plain
+from functions.reports.markdown import plural
 from functions.reports.model import Item, Problem, StackReport
 
 # More than fits in a comment.
@@ -119,3 +121,18 @@ def apply_report(stack: str, folder: str, plan: Plan, result: ApplyResult, compl
         warnings=problems_from((item for item in result.diagnostics if not item.is_error), folder),
         items=() if complete else tuple(items),
     )
+
+
+def progress_report(
+    stack: str, done: int, planned: int, active: Mapping[str, str], elapsed: timedelta
+) -> StackReport:
+    """`active` says, by address, what is being done."""
+    minutes = int(elapsed.total_seconds() // 60)
+    after = f"after {plural(minutes, 'minute')}" if minutes else "so far"
+    note = (
+        f"{min(done, planned):,} of {plural(planned, 'change')} made {after}. `/mergeform cancel` stops it."
+    )
+    items = (
+        Item(address=address, label=activity, remark="under way") for address, activity in active.items()
+    )
+    return StackReport(stack=stack, kind="applying", notes=(note,), items=tuple(items))

@@ -48,7 +48,10 @@ class DriftRecord(Record):
     result: Literal["clean", "drifted", "unapplied", "error"]
     # The key of what was found, unless that is nothing.
     finding: str | None = None
-    # Of the state and the changes that the check saw.
-    digest: str = ""
+    # Digests of the state and of the changes that the last check to work saw.
+    state: str = ""
+    changes: str = ""
+    # Whether the topic has yet to hear of them.
+    unannounced: bool = False
     # How often those have changed behind the runner's back, which makes plans in pull requests stale.
     moves: int = 0

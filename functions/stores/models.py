@@ -5,9 +5,21 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from functions.reports.model import Problem, StackReport
+from functions.reports.model import PlanSummary, StackReport
 from functions.stores.access import Access
 from functions.stores.base import Model, Record, Versioned
+
+Removal = Literal["destroy", "abandon"]
+
+
+class Policy(Model):
+    name: str
+    # CEL, which is true of what breaks the policy.
+    when: str
+    scope: Literal["change", "plan"] = "change"
+    action: Literal["warn", "deny", "approve"]
+    approvals: int = 1
+    message: str = ""
 
 
 class Stack(Model):
@@ -22,11 +34,22 @@ class Stack(Model):
     required_approvals: int = 0
     # Ids of the stacks that apply before it.
     depends_on: tuple[str, ...] = ()
+    # By variable, one of those stacks and its output.
+    inputs: dict[str, tuple[str, str]] = {}
+    policies: tuple[Policy, ...] = ()
+    apply_before_merge: bool = False
+    # Empty for the deployment's.
+    drift_schedule: str = ""
+    reconcile: bool = False
     access: Access = Access()
 
     @property
     def id(self) -> str:
         return self.name if self.workspace == "default" else f"{self.name}@{self.workspace}"
+
+    @property
+    def asks_for_approvals(self) -> bool:
+        return bool(self.required_approvals) or any(policy.action == "approve" for policy in self.policies)
 
 
 # What a configuration asked of its files, with the path from the repository's top.
@@ -43,6 +66,8 @@ class Lease(Record):
     KEEP_DAYS = 1
 
     until: datetime
+    # The step that has it, which need not wait for it after a crash.
+    holder: str = ""
 
 
 class ReviewKey(Record):
@@ -51,8 +76,33 @@ class ReviewKey(Record):
     key: str = Field(repr=False)
 
 
+class Review(Versioned):
+    """By address, a keyed hash of each aspect of a change."""
+
+    changes: dict[str, dict[str, str]]
+    # What the policies said then. The pull request itself may remove them.
+    approvals: dict[str, int] = {}
+    denied: tuple[str, ...] = ()
+
+
+class Endorsement(Model):
+    # The key of a Review.
+    review: str
+    # The writer who approved or confirmed it. Empty where it merely stood at the merge.
+    by: str = ""
+
+
+class ReviewedPull(Model):
+    """What one pull request vouches for in one stack."""
+
+    number: int
+    author: str
+    required_approvals: int = 0
+    endorsements: tuple[Endorsement, ...] = ()
+
+
 class PullRecord(Record):
-    """Which run speaks for a pull request."""
+    """Which run speaks for a pull request. Named NUMBER, or queue/SHA for a merge queue's commit."""
 
     KIND = "pull"
     KEEP_DAYS = 400
@@ -63,6 +113,14 @@ class PullRecord(Record):
     base: str | None
     started_at: datetime
     finished: bool = False
+    # A digest of what there was to plan, and `moves` for each stack that the plan rests on.
+    selection: str = ""
+    seen: dict[str, int] = {}
+    # The key of the Summary that the comment shows.
+    summary: str | None = None
+    # The name of the last Posting that had plans, perhaps for an earlier head.
+    posting: str | None = None
+    awaits_approval: bool = False
 
 
 class Posting(Record):
@@ -82,20 +140,45 @@ class Posting(Record):
     reviews: dict[str, str]
     # By stack id, as the settings stood then. The pull request itself may lower them.
     required_approvals: dict[str, int]
+    # The stacks in which a policy demands approval, and those that wait for an upstream output.
+    guarded: tuple[str, ...] = ()
+    waiting: tuple[str, ...] = ()
+    # The stacks that may be applied before the merge, by a remark later than `last_remark`.
+    early: tuple[str, ...] = ()
+    last_remark: int = 0
+
+
+class Summary(Versioned):
+    plan: PlanSummary
 
 
 class Attempt(Model):
-    """One look at a stack on its branch."""
+    """One look at a stack, on its branch or, before a merge, in a pull request."""
 
+    run: str
+    actor: str = ""
     commit: str
     stack: Stack
     observed_at: datetime
-    # The merged pull requests that concern the stack, each with the key of the Review that counts, if any.
-    pulls: tuple[tuple[int, str | None], ...] = ()
+    pulls: tuple[ReviewedPull, ...] = ()
     # Every recently merged pull request that `commit` holds.
     included: tuple[int, ...] = ()
     # None when not known, or too many to keep.
     questions: tuple[Question, ...] | None = None
+    # By stack id, the revision of the outputs that it was given.
+    upstream: dict[str, str | None] = {}
+    # Whether it has inputs that were never applied. If not, whatever it would change is drift.
+    behind: bool = True
+    # `Orders.go`, as it stood.
+    order: int = 0
+    # `commit` is the head of the one pull request in `pulls`, which is still open.
+    early: bool = False
+    # To destroy a stack that `commit` no longer has: the commit whose configuration is used.
+    destroy_from: str | None = None
+
+    @property
+    def numbers(self) -> tuple[int, ...]:
+        return tuple(pull.number for pull in self.pulls)
 
 
 class Applying(Model):
@@ -104,6 +187,8 @@ class Applying(Model):
     # The prefix of the plan and the source in the bucket.
     folder: str
     active_at: datetime
+    # How many changes were made before the last suspension.
+    done: int = 0
 
 
 class StackRecord(Record):
@@ -115,72 +200,58 @@ class StackRecord(Record):
     spent: tuple[int, ...] = ()
     applied: str | None = None
     last: Attempt | None = None
-    outcome: Literal["applied", "held", "error", "failed", "removed"] | None = None
+    outcome: Literal["applied", "held", "waiting", "error", "failed", "cancelled", "removed"] | None = None
     settled_at: datetime | None = None
+    # Must be planned again, whatever its inputs.
+    due: bool = False
     applying: Applying | None = None
     # How many applies have begun, so that a drift check can tell that one ran meanwhile.
     applies: int = 0
-    # How many objects the state had when last seen.
+    # How many attempts have ended, and how many of them with news that makes open plans stale.
+    attempts: int = 0
+    moves: int = 0
+    # The `Orders.go` that was last acted on.
+    heeded: int = 0
+    # The key of the Review of the plan that is held.
+    hold: str | None = None
+    # The folder of an admitted plan that did not complete. What is left of it needs no new review.
+    unfinished: str | None = None
+    # Objects whose call was cut off with an unknown outcome.
+    doubts: tuple[str, ...] = ()
+    # The pull request that was applied before its merge. No other change applies meanwhile.
+    reserved: int | None = None
+    removal: Removal | None = None
+    # How many objects the state had when last seen, where it was, and the revision of its outputs.
     resources: int | None = None
     state_location: str | None = None
-    # The key of a Notice that the forge has yet to get, and a digest of the latest one.
-    unreported: str | None = None
+    outputs: str | None = None
+    # The key of the latest Notice, its digest, and whether the forge has yet to get it.
+    notice: str | None = None
     notice_digest: str | None = None
+    unreported: bool = False
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether its branch has something that was never applied."""
+        return self.last is None or self.due or (self.last.behind and self.outcome != "applied")
 
 
 class OutcomeRecord(Record):
-    """What a merged pull request's comment says of one stack. Named NUMBER/STACK."""
+    """What a pull request's comment, or an issue, says of one stack's apply. Named THREAD/STACK."""
 
     KIND = "outcome"
     KEEP_DAYS = 400
 
-    notice: str
+    stack: str
+    notice: str | None = None
+    # The hold that it shows, which only a remark later than `last_remark` can confirm.
+    hold: str | None = None
+    last_remark: int = 0
 
 
 class Notice(Versioned):
     commit: str
     pulls: tuple[int, ...]
     report: StackReport
-
-
-class JobStack(Model):
-    id: str
-    # None for a stack that the branch no longer has.
-    stack: Stack | None
-    # Planned only to learn whether it reads one of the changed files.
-    tentative: bool = False
-
-
-class Job(Versioned):
-    """What a run's first step found to do."""
-
-    repository: str
-    commit: str
-    branch: str
-    base: str | None = None
-    stacks: tuple[JobStack, ...] = ()
-    # Reports that need no planner, and remarks in Markdown.
-    reports: tuple[StackReport, ...] = ()
-    notes: tuple[str, ...] = ()
-    # For drift: each stack's `applies` when the check began.
-    applies: dict[str, int] = {}
-
-
-class Evaluation(Versioned):
-    """The planner's answer. Without problems, a plan file lies beside it."""
-
-    problems: tuple[Problem, ...] = ()
-    questions: tuple[Question, ...] = ()
-
-
-class Section(Versioned):
-    """A stack's part of a plan comment. It has no report if the pull request does not touch the stack."""
-
-    report: StackReport | None
-    review: str | None = None
-
-
-class Review(Versioned):
-    """By address, a keyed hash of each aspect of a change."""
-
-    changes: dict[str, dict[str, str]]
+    hold: str | None = None
+    early: bool = False

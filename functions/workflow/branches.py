@@ -1,29 +1,39 @@
 """Bringing a branch's stacks up to date. `begin` finds those that need a look; `work` takes one of them."""
 
+from collections.abc import Mapping
 from datetime import timedelta
+from functools import cached_property
 
 from engine.diagnostics import DiagnosticError
 from functions.forges.base import NotFound, RepositoryRefused
 from functions.reports.comments import SETTINGS_CONTEXT
-from functions.stores.models import Job, JobStack, Stack, StackRecord
+from functions.stores.history import DriftRecord
+from functions.stores.jobs import Job, JobStack
+from functions.stores.models import Stack, StackRecord
+from functions.stores.orders import Orders
 from functions.workflow import keys
-from functions.workflow.applies import CLOCK_MARGIN, StackApply
+from functions.workflow.applies import StackApply
+from functions.workflow.carrying import state_locations
 from functions.workflow.checkout import Checkout, open_checkout
+from functions.workflow.dependencies import waves, with_dependents
 from functions.workflow.messages import Message
-from functions.workflow.run import Run, logger
+from functions.workflow.run import JobRun, logger
+from functions.workflow.stack_book import CLOCK_MARGIN, awaits_reconciling
+from functions.workflow.staleness import replan_stale
 
 # For so long after a hold, a run checks whether the forge has since owned up to a merge.
 _SECOND_LOOK = timedelta(hours=1)
 
 
-class BranchRun(Run):
+class BranchRun(JobRun):
     def begin(self) -> Message:
         branch = self.message.trigger.branch
         # Records are read before the branch is, so a conditional write can never put an older commit on top.
-        records = {record.name: record for record in self.records.find(StackRecord, self.repository)}
+        records = self.all_of(StackRecord)
         with open_checkout(self.services, self.forge) as checkout:
             try:
-                stacks = checkout.stacks(branch)
+                due = self._due(checkout, checkout.stacks(branch), records)
+                commit = checkout.tip(branch) if due or branch in checkout.settings.branches else None
             except NotFound:
                 logger.warning("The branch %s, or the default branch, does not exist", branch)
                 return self.message.done()
@@ -32,23 +42,61 @@ class BranchRun(Run):
                 return self.message.failed()
             except DiagnosticError as failure:
                 return self._report_settings(checkout, failure)
-            due = [
-                JobStack(id=key, stack=stack)
-                for key, stack in stacks.items()
-                if self._needs_a_look(checkout, stack, records.get(key))
-            ]
-            due += [
-                JobStack(id=key, stack=None)
-                for key, record in records.items()
-                if key not in stacks and record.branch == branch
-                if record.outcome != "removed" or record.unreported
-            ]
-            if not due:
-                return self.message.done()
-            commit = checkout.tip(branch)
-        return self.start_job(
-            Job(repository=self.repository, commit=commit, branch=branch, stacks=tuple(due))
+        if commit is None:
+            return self.message.done()
+        if not due:
+            replan_stale(self, branch, commit)
+            return self.message.done()
+        job = Job(
+            repository=self.repository,
+            started_at=self.services.now(),
+            commit=commit,
+            branch=branch,
+            stacks=tuple(due),
+            states=state_locations(records.values()),
         )
+        return self.start_job(job)
+
+    def _due(
+        self, checkout: Checkout, stacks: Mapping[str, Stack], records: Mapping[str, StackRecord]
+    ) -> list[JobStack]:
+        branch = self.message.trigger.branch
+        looks = [key for key, it in stacks.items() if self._needs_a_look(checkout, it, records)]
+        living = [stacks[key] for key in sorted(with_dependents(stacks.values(), looks))]
+        removals = checkout.settings.file.removed
+        gone = [
+            record
+            for key, record in records.items()
+            if key not in stacks and record.branch == branch
+            if record.outcome != "removed"
+            or self._has_business(record)
+            or (record.resources != 0 and removals.get(key) != record.removal)
+        ]
+        # A stack that is new in a pull request may be applied before the branch has it.
+        posted = [
+            key
+            for key, it in self._orders.items()
+            if it.posting and it.branch == branch and key not in stacks and key not in records
+        ]
+        order = waves(living, [record.last.stack for record in gone if record.last])
+        last = max(order.values(), default=-1) + 1
+        return [JobStack(id=stack.id, stack=stack, wave=order[stack.id]) for stack in living] + [
+            JobStack(id=key, stack=None, wave=order.get(key, last))
+            for key in [it.name for it in gone] + posted
+        ]
+
+    @cached_property
+    def _orders(self) -> dict[str, Orders]:
+        return self.all_of(Orders)
+
+    @cached_property
+    def _checks(self) -> dict[str, DriftRecord]:
+        return self.all_of(DriftRecord)
+
+    def _has_business(self, record: StackRecord) -> bool:
+        orders = self._orders.get(record.name)
+        is_asked = orders is not None and orders.go != record.heeded
+        return bool(is_asked or record.applying or record.unreported or record.reserved)
 
     def _report_settings(self, checkout: Checkout, failure: DiagnosticError) -> Message:
         logger.error("The settings are invalid: %s", failure)
@@ -59,11 +107,19 @@ class BranchRun(Run):
             self.forge.set_status(checkout.tip(branch), SETTINGS_CONTEXT, "failure", description)
         return self.message.failed()
 
-    def _needs_a_look(self, checkout: Checkout, stack: Stack, record: StackRecord | None) -> bool:
-        if record is None or record.last is None or record.applying or record.unreported:
+    def _needs_a_look(self, checkout: Checkout, stack: Stack, records: Mapping[str, StackRecord]) -> bool:
+        record = records.get(stack.id)
+        if record is None or record.last is None or record.due or self._has_business(record):
             return True
         tip, now = checkout.tip(stack.branch), self.services.now()
-        if record.outcome == "removed" or not checkout.is_as_planned(stack, record.last, checkout.at(tip)):
+        if record.outcome in ("removed", "waiting") or not checkout.is_as_planned(
+            stack, record.last, checkout.at(tip)
+        ):
+            return True
+        revisions = {key: records[key].outputs if key in records else None for key in stack.depends_on}
+        if revisions != record.last.upstream and record.outcome not in ("failed", "cancelled"):
+            return True
+        if stack.reconcile and awaits_reconciling(record, self._checks.get(stack.id)):
             return True
         if record.outcome in ("held", "error"):
             return self.message.trigger.retry or now - (record.settled_at or now) < _SECOND_LOOK
@@ -81,6 +137,7 @@ class BranchRun(Run):
         self.blobs.put(keys.section(self.message.run, index), b"")
 
     def finish(self) -> Message:
+        replan_stale(self, self.job.branch, self.job.commit)
         stacks = range(len(self.job.stacks))
         aborted = any(self.blobs.get(keys.section(self.message.run, index)) is not None for index in stacks)
         return self.message.failed() if aborted else self.message.done()

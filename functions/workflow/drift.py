@@ -1,33 +1,40 @@
-"""The scheduled runs: looking for drift, and sweeping for what no webhook announced."""
+"""The scheduled runs: looking for drift, and then sweeping for what no webhook announced."""
 
-from contextlib import suppress
+import hashlib
+from typing import Any
 
 from engine.diagnostics import DiagnosticError
+from engine.plan.model import Plan
 from functions.forges.base import NotFound, RepositoryRefused
 from functions.reports import issues
-from functions.reports.model import Problem
+from functions.reports.model import Problem, StackReport
 from functions.reports.summary import MAX_TEXT, outside_changes, problems_from
-from functions.stores.models import Job, JobStack, PullRecord, Stack, StackRecord
-from functions.workflow import keys
+from functions.stores.history import DriftRecord
+from functions.stores.jobs import Finding, Job, JobStack
+from functions.stores.models import Stack, StackRecord
+from functions.workflow import keys, schedules
+from functions.workflow.boards import close_issue, put_issue, update_issue
+from functions.workflow.carrying import state_locations
 from functions.workflow.checkout import Checkout, open_checkout
+from functions.workflow.history import note_job
 from functions.workflow.messages import Message, Trigger
-from functions.workflow.notices import close_issue, put_issue
-from functions.workflow.pull_requests import is_running
+from functions.workflow.outputs import Values, published_inputs
+from functions.workflow.ports import read_document
 from functions.workflow.results import take_result
-from functions.workflow.run import Run
+from functions.workflow.run import JobRun
+from functions.workflow.sweep import awaits_apply, sweep
 
 
-class ScheduledRun(Run):
+class ScheduledRun(JobRun):
     def begin(self) -> Message:
         trigger = self.message.trigger
         if not self.repository:
             for repository in self.services.repositories:
-                self._start(Trigger(kind=trigger.kind, repository=repository))
+                self.launch(trigger.model_copy(update={"repository": repository}))
             return self.message.done()
         if trigger.kind == "sweep":
-            return self.message.fan_out(0)
-        records = {record.name: record for record in self.records.find(StackRecord, self.repository)}
-        everything = issues.every_stack(trigger.branch)
+            return self.message.finishing()
+        records, everything = self.all_of(StackRecord), issues.every_stack(trigger.branch)
         try:
             with open_checkout(self.services, self.forge) as checkout:
                 answer = self._prepare(checkout, records)
@@ -36,39 +43,56 @@ class ScheduledRun(Run):
         except (NotFound, RepositoryRefused) as failure:
             found = (Problem(summary="The branch cannot be read", text=str(failure)),)
         else:
-            with self.exclusive(f"drift/{everything}"):
-                close_issue(self.forge, issues.drift_marker(everything))
+            with self.exclusive(f"issue/{everything}"):
+                close_issue(self.forge, everything)
             return answer
-        self._report_failure(everything, found)
-        return self.message.fan_out(0)
+        self._report_blindness(found)
+        return self.message.finishing()
 
     def _prepare(self, checkout: Checkout, records: dict[str, StackRecord]) -> Message:
         """A job has one source, so each further branch gets a run of its own."""
-        branch = self.message.trigger.branch or checkout.default_branch
-        if not self.message.trigger.branch:
+        trigger, now = self.message.trigger, self.services.now()
+        branch = trigger.branch or checkout.default_branch
+        if not trigger.branch:
             for other in checkout.settings.branches - {branch}:
-                self._start(Trigger(kind="drift", repository=self.repository, branch=other))
+                self.launch(trigger.model_copy(update={"branch": other}))
+        checks = self.all_of(DriftRecord)
         stacks = [
             JobStack(id=key, stack=stack)
             for key, stack in checkout.stacks(branch).items()
-            if not self._awaits_apply(checkout, stack, records.get(key))
+            if self._is_wanted(stack, checks.get(key)) and not awaits_apply(checkout, stack, records.get(key))
         ]
         tip = checkout.tip(branch)
         if stacks:
             self.blobs.put(keys.source(self.message.run), checkout.at(tip).source.pack())
-        applies = {key: record.applies for key, record in records.items()}
         job = Job(
-            repository=self.repository, commit=tip, branch=branch, stacks=tuple(stacks), applies=applies
+            repository=self.repository,
+            started_at=now,
+            commit=tip,
+            branch=branch,
+            stacks=tuple(stacks),
+            states=state_locations(records.values()),
+            applies={key: record.applies for key, record in records.items()},
         )
         return self.start_job(job)
 
-    def _awaits_apply(self, checkout: Checkout, stack: Stack, record: StackRecord | None) -> bool:
-        """Its plan would show the coming apply. The issue stays as it is until the next check."""
-        if record is None or record.last is None:
-            return bool(record and record.applying)
-        tip = checkout.tip(stack.branch)
-        seen = record.last.commit == tip or checkout.is_as_planned(stack, record.last, checkout.at(tip))
-        return record.applying is not None or (record.outcome == "applied" and not seen)
+    def _is_wanted(self, stack: Stack, check: DriftRecord | None) -> bool:
+        trigger = self.message.trigger
+        if trigger.stack:
+            return stack.id == trigger.stack
+        if trigger.only == "due":
+            return schedules.is_due(
+                stack.drift_schedule, check.checked_at if check else None, self.services.now()
+            )
+        return not stack.drift_schedule
+
+    def is_ready(self, index: int) -> bool:
+        stack = self.job.stacks[index].stack
+        if stack and stack.inputs:
+            # One that is missing shows in the plan, as a variable without a value.
+            inputs, _ = published_inputs(self.blobs, self.repository, stack)
+            self.blobs.put(keys.inputs(self.message.run, index), Values.of(inputs).encode())
+        return True
 
     def work(self, index: int) -> Message:
         stack = self.job.stacks[index].id
@@ -77,60 +101,94 @@ class ScheduledRun(Run):
             return self.message.done()
         result = take_result(self, index, record)
         if result.plan is None:
-            # A folder that has never planned, such as an example, has nothing that could drift.
-            if record and (record.applied or record.resources):
-                self._report_failure(stack, result.report.problems)
-            return self.message.done()
-        outside, marker = outside_changes(result.plan), issues.drift_marker(stack)
-        # Changes that a held or failed apply left over are reported there.
-        is_applied = record is not None and record.outcome == "applied" and record.last is not None
-        with self.exclusive(f"drift/{stack}"):
-            if outside or (is_applied and result.plan.has_changes):
-                report = result.report.model_copy(update={"drift": outside[:MAX_TEXT]})
-                put_issue(
-                    self.forge, marker, *issues.drift_issue(report, self.job.branch, self.forge.comment_limit)
-                )
-            else:
-                close_issue(self.forge, marker)
+            self._keep_failure(index, result.report, record)
+        else:
+            self._keep_finding(index, result.report, result.plan, record)
         return self.message.done()
 
-    def _report_failure(self, stack: str, found: tuple[Problem, ...]) -> None:
-        marker = issues.drift_marker(stack)
-        with self.exclusive(f"drift/{stack}"):
-            issue = self.forge.own_open_issue(marker)
-            put_issue(
-                self.forge, marker, *issues.failed_check_issue(stack, found, issue.body if issue else "")
+    def _keep_finding(self, index: int, report: StackReport, plan: Plan, record: StackRecord | None) -> None:
+        outside = outside_changes(plan)
+        # A folder that was never applied, such as an example, has nothing that could drift.
+        is_known = record is not None and bool(
+            record.applied or record.resources or (record.last and record.last.pulls)
+        )
+        unapplied = record.last.commit if record and record.last and record.is_behind else None
+        finding = None
+        if outside or (is_known and plan.has_changes):
+            finding = Finding(report=report.changed(drift=outside[:MAX_TEXT]), unapplied=unapplied)
+        result = "clean" if finding is None else "drifted" if outside or not unapplied else "unapplied"
+        earlier = self.records.get(DriftRecord, self.repository, report.stack)
+        changes = hashlib.sha256(f"{outside}\n{report.diff}".encode()).hexdigest() if finding else ""
+        # After an attempt of ours, the state is expected to differ, and the last finding is history.
+        is_fresh = earlier is None or (
+            record is not None and (record.settled_at or record.since) > earlier.checked_at
+        )
+        if earlier is None or (is_fresh and record and record.outcome == "applied"):
+            is_news = bool(changes)
+        else:
+            is_news = changes != earlier.changes
+        # The state's digest shows an apply by another tool, which leaves no drift.
+        moved = is_news or (not is_fresh and earlier is not None and earlier.state != plan.baseline.digest)
+        moves = moved + (earlier.moves if earlier else 0)
+        self._keep(
+            index,
+            report,
+            finding,
+            result=result,
+            state=plan.baseline.digest,
+            changes=changes,
+            moves=moves,
+            unannounced=bool(finding) and (is_news or bool(earlier and earlier.unannounced)),
+        )
+
+    def _keep_failure(self, index: int, report: StackReport, record: StackRecord | None) -> None:
+        earlier = self.records.get(DriftRecord, self.repository, report.stack)
+        finding = read_document(self.blobs, Finding, earlier.finding) if earlier and earlier.finding else None
+        if finding or (record and (record.applied or record.resources)):
+            finding = (finding or Finding()).changed(problems=report.problems)
+        self._keep(index, report, finding, result="error")
+
+    def _keep(self, index: int, report: StackReport, finding: Finding | None, **fields: Any) -> None:
+        key, stack = None, report.stack
+        if finding:
+            key = f"{keys.plan_folder(self.repository, self.message.run, index)}/finding.json"
+            self.blobs.put(key, finding.encode())
+        fields |= {"checked_at": self.job.started_at, "commit": self.job.commit, "finding": key}
+        earlier = self.records.get(DriftRecord, self.repository, stack)
+        check = (
+            earlier.changed(**fields)
+            if earlier
+            else DriftRecord(repository=self.repository, name=stack, **fields)
+        )
+        check = self.records.save(check)
+        note_job(self, "drift", report, check.result)
+        url = update_issue(self, stack)
+        if check.unannounced and check.result != "error":
+            self.services.notify(
+                *issues.drift_notice(self.repository, report, check.result == "drifted", url)
             )
+            self.records.save(check.changed(unannounced=False))
+
+    def _report_blindness(self, found: tuple[Problem, ...]) -> None:
+        everything = issues.every_stack(self.message.trigger.branch)
+        with self.exclusive(f"issue/{everything}"):
+            text = issues.stack_issue(everything, None, None, found, None, self.forge.comment_limit)
+            put_issue(self.forge, everything, *text)
 
     def abort_stack(self, index: int) -> None:
-        self._report_failure(self.job.stacks[index].id, (self.crash,))
+        stack = self.job.stacks[index].id
+        report = StackReport(stack=stack, kind="error", problems=(self.crash,))
+        self._keep_failure(index, report, self.records.get(StackRecord, self.repository, stack))
 
     def abort(self) -> None:
         if self.repository and self.message.trigger.kind == "drift":
-            self._report_failure(issues.every_stack(self.message.trigger.branch), (self.crash,))
+            self._report_blindness((self.crash,))
 
     def finish(self) -> Message:
-        if not self.message.trigger.branch:
-            self._sweep_pull_requests()
-            self._sweep_branches()
+        trigger = self.message.trigger
+        if trigger.branch:
+            # That run reconciles, and plans pull requests again whose state has moved.
+            self.launch(Trigger(kind="branch", repository=self.repository, branch=trigger.branch))
+        else:
+            sweep(self, retry=trigger.kind == "drift")
         return self.message.done()
-
-    def _sweep_pull_requests(self) -> None:
-        now = self.services.now()
-        for pull in self.forge.open_pull_requests():
-            claim = self.records.get(PullRecord, self.repository, str(pull.number))
-            is_current = claim and (claim.head, claim.branch) == (pull.head_sha, pull.base_branch)
-            if not (claim and is_current and (claim.finished or is_running(claim, now))):
-                self._start(Trigger(kind="pull_request", repository=self.repository, number=pull.number))
-
-    def _sweep_branches(self) -> None:
-        branches: set[str] = set()
-        # Broken settings are the drift check's to report, and an empty repository has no branch.
-        with open_checkout(self.services, self.forge) as checkout, suppress(DiagnosticError, NotFound):
-            branches = checkout.settings.branches | {checkout.default_branch}
-        retry = self.message.trigger.kind == "drift"
-        for branch in sorted(branches):
-            self._start(Trigger(kind="branch", repository=self.repository, branch=branch, retry=retry))
-
-    def _start(self, trigger: Trigger) -> None:
-        self.services.launcher.start(trigger, self.message.run)

@@ -1,13 +1,15 @@
 """The planner function's job, and what the others hold its plans to."""
 
 from engine.diagnostics import DiagnosticError, error
-from engine.plan.model import Plan
+from engine.plan.model import Plan, PlanMode, PlanOptions
 from engine.plan.planfile import encode_plan
 from functions.reports.summary import error_report
-from functions.stores.models import Evaluation, Job, StackRecord
+from functions.stores.jobs import Evaluation, Job
+from functions.stores.models import StackRecord
 from functions.workflow import keys
 from functions.workflow.messages import Message
 from functions.workflow.opening import Neighbours, open_stack, plan_stack
+from functions.workflow.outputs import Values
 from functions.workflow.ports import Blobs, Cloud, require_blob
 from functions.workflow.source import Source, WatchedFiles
 
@@ -28,11 +30,16 @@ def evaluate(blobs: Blobs, cloud: Cloud, message: Message) -> None:
     assert index is not None
     stack = job.stacks[index].stack
     assert stack is not None
-    files = WatchedFiles(Source.unpack(require_blob(blobs, keys.source(message.run))), stack.path)
+    destroy_from = job.stacks[index].destroy_from
+    files = WatchedFiles(
+        Source.unpack(require_blob(blobs, keys.source(message.run, destroy_from))), stack.path
+    )
+    given = Values.decode(require_blob(blobs, keys.inputs(message.run, index))) if stack.inputs else None
+    neighbours = Neighbours(job.states, given.values() if given else {})
     try:
-        plan = plan_stack(
-            cloud, job.repository, open_stack(cloud, job.repository, stack, files, Neighbours(), write=False)
-        )
+        opened = open_stack(cloud, job.repository, stack, files, neighbours, write=False)
+        mode = PlanMode.DESTROY if destroy_from else PlanMode.NORMAL
+        plan = plan_stack(cloud, job.repository, opened, PlanOptions(mode))
     except DiagnosticError as failure:
         problems = error_report(stack.id, failure.diagnostics, stack.path).problems
     else:

@@ -2,17 +2,18 @@
 
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum
-from fnmatch import fnmatchcase
 from functools import cached_property
 
 from engine.config.loader import is_config_file, load_module
 from engine.diagnostics import DiagnosticError, error
 from engine.eval.expressions import evaluate_constant
 from functions.stores.models import Question, Stack
+from functions.workflow.dependencies import matches
+from functions.workflow.entries import linked, stack_of
 from functions.workflow.settings import Settings, StackSettings
 from functions.workflow.source import Source
 
@@ -21,7 +22,9 @@ MAX_STACKS = 500
 # Symbolic links can give one folder endless names. Past this, evaluation decides.
 _MAX_MODULES = 1000
 # Erring towards a match only costs a plan.
-_FILE_FUNCTION = re.compile(rb"\b(?:file[a-z0-9]*|templatefile)\s*(?:\(|/[*/]|#)")
+_FILE_FUNCTION = re.compile(
+    rb"\b(?:file[a-z0-9]*|templatefile)\s*(?:\(|/[*/]|#)|\baws_(?:lambda_function|s3_object)\b"
+)
 _LOCAL_SOURCE = re.compile(rb"""(?m)^[^#/\n]*source["']?[ \t]*[=:][ \t]*["']?(\.\.?/[^"'\s]*)""")
 
 
@@ -44,29 +47,36 @@ class Inventory:
         self._files = source.files()
         self._folders: dict[str, _Folder] = {}
 
-    def stacks(self, settings: Settings, branch: str) -> dict[str, Stack]:
-        """Those that apply from `branch`, by id. An entry that names a folder outranks the globs."""
+    def stacks(
+        self, settings: Settings, branch: str, leaving: Mapping[str, Stack] | None = None
+    ) -> dict[str, Stack]:
+        """Those that apply from `branch`, by id. They may also depend on those that are `leaving`."""
         entries = list(enumerate(settings.file.stacks))
         named = {(entry.path, entry.workspace) for _, entry in entries if not entry.is_glob}
         found: dict[str, Stack] = {}
+        origins: dict[str, int] = {}
         for index, entry in entries:
             for path in self.matches(entry):
+                # An entry that names a folder outranks the globs.
                 if entry.is_glob and (path, entry.workspace) in named:
                     continue
-                stack = _stack(settings, entry, path)
-                if (earlier := found.setdefault(stack.id, stack)) is not stack and earlier != stack:
+                stack = stack_of(settings, entry, path)
+                other = settings.file.stacks[origins.setdefault(stack.id, index)]
+                same_links = (other.depends_on, other.inputs) == (entry.depends_on, entry.inputs)
+                if found.setdefault(stack.id, stack) != stack or not same_links:
                     detail = (
                         f'Two stacks are called "{stack.id}", so they would share a state. Name one of them.'
                     )
-                    raise error("Duplicate stack", detail, settings.range_of(index))
+                    raise error("Duplicate stack", detail, settings.range_of("stacks", index, "path"))
         if len(found) > MAX_STACKS:
             raise error("Too many stacks", f"A repository may have {MAX_STACKS}; this has {len(found)}.")
-        return {key: stack for key, stack in sorted(found.items()) if stack.branch == branch}
+        ours = {key: stack for key, stack in sorted(found.items()) if stack.branch == branch}
+        return linked(settings, ours, origins, {**(leaving or {}), **found})
 
     def matches(self, entry: StackSettings) -> list[str]:
         if not entry.is_glob:
             return [entry.path] if self._config_files(entry.path) else []
-        return [path for path in self._roots if _matches(entry.path.split("/"), _segments(path))]
+        return [path for path in self._roots if matches(entry.path, path)]
 
     def touch(self, stack: Stack, before: "Inventory", questions: Sequence[Question] | None = None) -> Touch:
         """`questions` are those that the stack asked when it was planned on `before`, if they are known."""
@@ -144,32 +154,5 @@ class Inventory:
         return [source for source in sources if source.split("/")[0] in (".", "..")], certain
 
 
-def _stack(settings: Settings, entry: StackSettings, path: str) -> Stack:
-    approvals = entry.required_approvals
-    return Stack(
-        name=entry.name or path,
-        path=path,
-        branch=settings.branch_of(entry),
-        workspace=entry.workspace,
-        var_files=tuple(entry.var_files),
-        variables=entry.variables,
-        required_approvals=settings.file.required_approvals if approvals is None else approvals,
-        access=entry.access(),
-    )
-
-
 def _segments(path: str) -> list[str]:
     return [] if path == "." else path.split("/")
-
-
-def _matches(pattern: Sequence[str], segments: Sequence[str]) -> bool:
-    """`**` stands for any number of folders, none included."""
-    reached = {0}
-    for part in pattern:
-        if part == "**":
-            reached = set(range(min(reached), len(segments) + 1))
-        else:
-            reached = {at + 1 for at in reached if at < len(segments) and fnmatchcase(segments[at], part)}
-        if not reached:
-            return False
-    return len(segments) in reached

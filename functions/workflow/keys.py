@@ -9,8 +9,13 @@ def section(run: str, stack: int) -> str:
     return f"jobs/{run}/{stack}.json"
 
 
-def source(run: str) -> str:
-    return f"sources/{run}/source.zip"
+def source(run: str, commit: str | None = None) -> str:
+    """`commit` names another than the job's own."""
+    return f"sources/{run}/{commit or 'source'}.zip"
+
+
+def inputs(run: str, stack: int) -> str:
+    return f"sources/{run}/{stack}.json"
 
 
 def base_outline(run: str) -> str:
@@ -39,3 +44,11 @@ def review(repository: str, run: str, stack: int) -> str:
 
 def apply_folder(repository: str, unique: str) -> str:
     return f"applies/{repository}/{unique}"
+
+
+def summary(repository: str, run: str) -> str:
+    return f"plans/{repository}/{run}/summary.json"
+
+
+def held_review(repository: str, unique: str) -> str:
+    return f"{apply_folder(repository, unique)}/review.json"

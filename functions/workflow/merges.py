@@ -3,17 +3,23 @@
 from dataclasses import dataclass, field
 
 from functions.forges.base import PullRequest
-from functions.stores.models import Stack, StackRecord
+from functions.stores.models import ReviewedPull, Stack, StackRecord
+from functions.workflow.approvals import (
+    needs_approvals,
+    postings_of,
+    reviewed_pull,
+    shortcoming,
+    writers_approvals,
+)
 from functions.workflow.checkout import Checkout
 from functions.workflow.inventory import Touch
-from functions.workflow.review import postings_of, reviewed_posting
 from functions.workflow.run import Run
 
 
 @dataclass
 class Merges:
     # As in `Attempt`.
-    pulls: list[tuple[int, str | None]] = field(default_factory=list)
+    pulls: list[ReviewedPull] = field(default_factory=list)
     included: list[int] = field(default_factory=list)
     # Why a pull request authorises nothing, in Markdown.
     notes: list[str] = field(default_factory=list)
@@ -34,18 +40,20 @@ def merges_since(run: Run, checkout: Checkout, record: StackRecord, stack: Stack
         ):
             continue
         postings = postings_of(run.records, run.repository, pull)
-        if not any(stack.id in posting.reviews for posting in postings) and not _touches(
-            checkout, pull, stack
-        ):
+        named = any(stack.id in posting.reviews or stack.id in posting.waiting for posting in postings)
+        if not named and not _touches(checkout, pull, stack):
             continue
         plans_posted &= bool(postings)
-        required_then = postings[-1].required_approvals.get(stack.id, 0) if postings else 0
-        posting = reviewed_posting(run.forge, pull, postings, max(stack.required_approvals, required_then))
-        review = None if isinstance(posting, str) else posting.reviews.get(stack.id)
-        merges.pulls.append((pull.number, review))
-        if review is None:
-            reason = posting if isinstance(posting, str) else "had no plan for this stack"
-            merges.notes.append(f"#{pull.number} {reason}.")
+        asked = stack.asks_for_approvals or needs_approvals(postings, stack.id)
+        approvals = writers_approvals(run.forge, pull) if asked else []
+        reviewed = reviewed_pull(pull, postings, approvals, stack.id)
+        merges.pulls.append(reviewed)
+        # On GitLab, a bare number would name an issue.
+        link = f"[#{pull.number}]({pull.url})"
+        if postings and stack.id in postings[-1].waiting:
+            merges.notes.append(f"In {link}, this stack's plan waited for an upstream output.")
+        elif reason := shortcoming(reviewed, postings, approvals, stack.required_approvals):
+            merges.notes.append(f"{link} {reason}.")
     merges.settled &= plans_posted
     return merges
 

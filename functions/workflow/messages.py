@@ -1,5 +1,6 @@
 """What passes through the state machine (infra/state_machine.yaml): ids, never content."""
 
+from collections.abc import Sequence
 from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, model_validator
@@ -10,19 +11,28 @@ class Trigger(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    kind: Literal["pull_request", "branch", "drift", "sweep"]
+    kind: Literal["pull_request", "merge_group", "branch", "command", "drift", "sweep"]
     repository: str = ""
     number: int = 0
     branch: str = ""
     # Plans a stack again that was held or could not be planned, though its files have not changed.
     retry: bool = False
+    # For a command: what `number` numbers.
+    thread: Literal["pull", "issue"] = "pull"
+    # For a pull request: plan it only if its plan is stale, or only count its approvals.
+    # For drift: check the stacks that are due by a schedule of their own.
+    only: Literal["", "stale", "approvals", "due"] = ""
+    # For drift: check this one, whatever its schedule.
+    stack: str = ""
+    # For the run's record. It authorises nothing.
+    actor: str = ""
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
-        if self.kind == "pull_request" and not (self.repository and self.number):
-            raise ValueError("a pull_request run needs a repository and a number")
-        if self.kind == "branch" and not (self.repository and self.branch):
-            raise ValueError("a branch run needs a repository and a branch")
+        if self.kind in ("pull_request", "command") and not (self.repository and self.number):
+            raise ValueError(f"a {self.kind} run needs a repository and a number")
+        if self.kind in ("branch", "merge_group") and not (self.repository and self.branch):
+            raise ValueError(f"a {self.kind} run needs a repository and a branch")
         return self
 
 
@@ -36,6 +46,8 @@ class Message(BaseModel):
     step: Literal["begin", "work", "finish", "abort"] = "begin"
     # An index into the job's stacks, inside the Map.
     stack: int | None = None
+    # The next wave of the job's stacks, while there is one.
+    wave: int | None = None
     # How many times in a row this step has had to wait.
     waits: int = 0
     status: Literal["continue", "wait", "stacks", "done", "failed"] = "continue"
@@ -55,10 +67,11 @@ class Message(BaseModel):
         """A wait after progress, which does not count towards giving up."""
         return self._answer(status="wait", seconds=round(seconds))
 
-    def fan_out(self, count: int) -> Self:
-        return self._answer(
-            status="stacks" if count else "continue", step="finish", stacks=tuple(range(count))
-        )
+    def fan_out(self, stacks: Sequence[int], next_wave: int | None) -> Self:
+        return self._answer(status="stacks", step="finish", stacks=tuple(stacks), wave=next_wave)
+
+    def finishing(self) -> Self:
+        return self._answer(status="continue", step="finish", wave=None)
 
     def done(self) -> Self:
         return self._answer(status="done")

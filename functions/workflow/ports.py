@@ -8,6 +8,7 @@ from typing import Protocol, TypeVar
 
 from functions.forges.base import Forge, GitRemote, Repository
 from functions.stores.base import Record, Versioned
+from functions.stores.history import RunRecord
 from functions.workflow.cloud import Cloud as Cloud
 from functions.workflow.messages import Trigger
 
@@ -51,6 +52,12 @@ class Services:
     cloud: Cloud
     connect: Callable[[str], Forge]
     open_repository: Callable[[GitRemote], AbstractContextManager[Repository]]
+    # The address of a plan's page, by repository and folder, where the deployment has pages.
+    link: Callable[[str, str], str | None] = lambda repository, folder: None
+    # Sends a subject and a text to whoever subscribes to the deployment's notices.
+    notify: Callable[[str, str], None] = lambda subject, text: None
+    # Hears of each run's work on a stack as it ends.
+    observe: Callable[[RunRecord], None] = lambda record: None
     # The time.monotonic() after which an apply starts nothing new.
     deadline: float | None = None
     now: Callable[[], datetime] = field(default=lambda: datetime.now(UTC))

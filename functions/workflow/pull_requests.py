@@ -1,10 +1,8 @@
-"""Planning a pull request.
+"""A pull request's plan: `begin` claims it, and `finish` posts if this run still speaks for it."""
 
-`begin` claims the pull request and picks its stacks, the planner plans each, `work` turns a plan file into a
-report and a review, and `finish` posts them if this run still speaks for the pull request.
-"""
-
-from datetime import datetime, timedelta
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
 
 from engine.diagnostics import DiagnosticError
 from functions.forges.base import (
@@ -15,167 +13,166 @@ from functions.forges.base import (
     PullRequest,
     RepositoryRefused,
     StatusState,
+    Thread,
 )
-from functions.reports import comments
-from functions.reports.model import Problem, StackReport
+from functions.reports import advice, comments
+from functions.reports.model import PlanSummary, Problem
 from functions.reports.sections import problems
 from functions.reports.summary import problems_from
-from functions.stores.models import Evaluation, Job, Posting, PullRecord, Section, StackRecord
+from functions.stores.jobs import Job
+from functions.stores.models import Posting, PullRecord, Review, Summary
+from functions.stores.orders import ThreadRecord
 from functions.workflow import keys
+from functions.workflow.approval_status import update_approval_status
+from functions.workflow.boards import comment_turn, last_remark, write_comment
 from functions.workflow.checkout import Checkout, open_checkout
-from functions.workflow.inventory import Inventory
+from functions.workflow.history import note
+from functions.workflow.inventory import Inventory, Touch
 from functions.workflow.messages import Message, Trigger
-from functions.workflow.ports import read_document, require_blob
-from functions.workflow.results import crash_report, take_result
-from functions.workflow.review import review_key, review_of
-from functions.workflow.run import Busy, Run, logger
-from functions.workflow.selection import select
+from functions.workflow.planning import PlanningRun
+from functions.workflow.ports import read_document
+from functions.workflow.run import Busy, logger
+from functions.workflow.selection import Selection, select
 from functions.workflow.source import Source
-
-# A claim this old belongs to a run that was stopped.
-_CLAIM_LIFETIME = timedelta(hours=1)
-_FORK = (
-    "This pull request comes from a fork, and planning it would run its configuration with this "
-    "repository's cloud access. A maintainer can read it, push it to a branch here, and open a pull request "
-    "from that."
-)
+from functions.workflow.staleness import Moves, is_running
 
 
-def is_running(claim: PullRecord, now: datetime) -> bool:
-    return not claim.finished and now - claim.started_at < _CLAIM_LIFETIME
+class PullRequestRun(PlanningRun):
+    KIND = "plan"
 
-
-class PullRequestRun(Run):
     @property
     def number(self) -> int:
         return self.message.trigger.number
 
     def begin(self) -> Message:
+        if self.message.trigger.only == "approvals":
+            return self._update_approvals()
         # Read before the forge is, so that of two claims the one that stands saw the newer head.
         earlier = self._claim()
         pull = self.forge.pull_request(self.number)
         if pull.state != "open":
-            if earlier and earlier.run == self.message.run:
-                self._stand_down(earlier.head, earlier)
-            if pull.state == "merged":
-                trigger = Trigger(kind="branch", repository=self.repository, branch=pull.base_branch)
-                self.services.launcher.start(trigger, f"merge of {self.number}")
-            return self.message.done()
-        if pull.from_fork:
-            self._take_claim(earlier, pull, None)
-            return self._refuse(pull.head_sha, "failure", "Forks are not planned", _FORK)
+            return self._end(pull, earlier)
+        if pull.from_fork and not self._is_allowed(pull):
+            self._take_claim(earlier, pull)
+            return self._refuse(
+                pull.head_sha, "failure", "A fork waits for a writer's word", advice.fork(pull.head_sha)
+            )
         try:
             with open_checkout(self.services, self.forge) as checkout:
                 return self._prepare(checkout, pull, earlier)
         except RepositoryRefused as refusal:
-            self._take_claim(self._claim(), pull, None)
+            self._take_claim(self._claim(), pull)
             found = [Problem(summary="The repository cannot be read", text=str(refusal))]
-            return self._refuse(
-                pull.head_sha, "failure", "The repository cannot be read", problems(found, 9000)
-            )
+            return self._refuse(pull.head_sha, "failure", found[0].summary, problems(found, 9000))
+
+    def _end(self, pull: PullRequest, earlier: PullRecord | None) -> Message:
+        if earlier and earlier.run == self.message.run:
+            self._stand_down(earlier.head, earlier)
+        posting = self._last_posting(earlier)
+        # Closing one that was applied before its merge frees its stacks.
+        if pull.state == "merged" or (posting and posting.early):
+            actor = self.message.trigger.actor
+            trigger = Trigger(kind="branch", repository=self.repository, branch=pull.base_branch, actor=actor)
+            self.services.launcher.start(trigger, f"{pull.state} {self.number} at {pull.head_sha}")
+        return self.message.done()
+
+    def _is_allowed(self, pull: PullRequest) -> bool:
+        thread = self.records.get(ThreadRecord, self.repository, str(Thread("pull", self.number)))
+        return thread is not None and thread.allowed == pull.head_sha
+
+    def _update_approvals(self) -> Message:
+        with self.exclusive(comment_turn(self.number)):
+            claim = self._claim()
+            # A plan under way sets the status when it posts.
+            if claim and claim.finished and (posting := self._last_posting(claim)):
+                pull = self.forge.pull_request(self.number)
+                if (
+                    pull.state == "open"
+                    and pull.head_sha == claim.head
+                    and (posting.guarded or any(posting.required_approvals.values()))
+                ):
+                    self.records.save(claim.changed(awaits_approval=update_approval_status(self, pull)))
+        return self.message.done()
 
     def _prepare(self, checkout: Checkout, pull: PullRequest, earlier: PullRecord | None) -> Message:
-        head, branch = pull.head_sha, pull.base_branch
+        head, branch, moves = pull.head_sha, pull.base_branch, Moves(self)
         base = checkout.tip(branch)
         if checkout.git.fetch_pull_request(self.number) != head:
             raise Busy("the forge is still taking in a push")
-        is_same = earlier and (earlier.head, earlier.branch, earlier.base) == (head, branch, base)
-        if (
-            earlier
-            and is_same
-            and earlier.run != self.message.run
-            and is_running(earlier, self.services.now())
-        ):
+        # Another run's claim on this very head, with no state having moved since.
+        other = None
+        if earlier and earlier.run != self.message.run and (earlier.head, earlier.branch) == (head, branch):
+            other = earlier if earlier.seen == moves.of(earlier.seen) else None
+        if other and other.base == base and is_running(other, self.services.now()):
             return self.message.done()
-        self._take_claim(earlier, pull, base)
-        self.forge.set_status(head, comments.PLAN_CONTEXT, "pending", "Planning")
         try:
             merged = Inventory(Source(checkout.git.merged_tree(base, head)))
         except MergeConflict as conflict:
+            self._take_claim(earlier, pull, base)
             return self._refuse(
                 head, "failure", "Conflicts", comments.conflict_reason(branch, conflict.paths)
             )
-        records = {record.name: record for record in self.records.find(StackRecord, self.repository)}
-        selection = select(checkout, branch, merged, records)
-        run = self.message.run
-        try:
-            if selection.stacks:
-                self.blobs.put(keys.source(run), merged.source.pack())
-        except DiagnosticError as failure:
-            found = problems_from(failure.diagnostics)
-            return self._refuse(head, "failure", "The repository is too large", problems(found, 9000))
-        if any(entry.tentative for entry in selection.stacks):
-            self.blobs.put(keys.source_outline(run), merged.source.pack(contents=False))
-            self.blobs.put(keys.base_outline(run), checkout.at(base).source.pack(contents=False))
+        selection = select(checkout, branch, merged, moves.records)
+        if (
+            self.message.trigger.only == "stale"
+            and other
+            and _still_holds(checkout, other, merged, selection)
+        ):
+            self.records.save(other.changed(base=base))
+            return self.message.done()
+        self._take_claim(earlier, pull, base, selection.digest, moves.of(selection.rests_on))
+        self.forge.set_status(head, comments.PLAN_CONTEXT, "pending", "Planning")
+        actor = self.message.trigger.actor or pull.author
         job = Job(
             repository=self.repository,
+            started_at=self.services.now(),
+            actor=actor,
             commit=head,
             branch=branch,
             base=base,
-            stacks=tuple(selection.stacks),
-            reports=tuple(selection.reports),
-            notes=tuple(selection.notes),
         )
-        return self.start_job(job)
+        try:
+            return self.start_job(self.prepare_job(checkout, merged, selection, moves.records, job))
+        except DiagnosticError as failure:
+            found = problems_from(failure.diagnostics)
+            return self._refuse(head, "failure", "The repository is too large", problems(found, 9000))
 
-    def work(self, index: int) -> Message:
-        run, entry = self.message.run, self.job.stacks[index]
-        if entry.tentative and not self._reads_a_change(index):
-            section = Section(report=None)
-        else:
-            result = take_result(self, index, self.records.get(StackRecord, self.repository, entry.id))
-            key = None
-            if result.plan is not None:
-                key = keys.review(self.repository, run, index)
-                self.blobs.put(
-                    key, review_of(result.plan, review_key(self.records, self.repository)).encode()
-                )
-            section = Section(report=result.report, review=key)
-        self.blobs.put(keys.section(run, index), section.encode())
-        return self.message.done()
-
-    def _reads_a_change(self, index: int) -> bool:
-        run = self.message.run
-        evaluation = read_document(self.blobs, Evaluation, keys.evaluation(run, index))
-        before = Source.unpack(require_blob(self.blobs, keys.base_outline(run)))
-        after = Source.unpack(require_blob(self.blobs, keys.source_outline(run)))
-        return evaluation is None or after.differs(before, evaluation.questions)
-
-    def abort_stack(self, index: int) -> None:
-        """`finish` reports any stack that has no section."""
+    def earlier_review(self, stack: str) -> Review | None:
+        posting = self._last_posting(self._claim())
+        if posting is None:
+            return None
+        key = posting.reviews.get(stack)
+        return read_document(self.blobs, Review, key) if key else Review(changes={})
 
     def finish(self) -> Message:
         job = self.job
-        reports, reviews = self._gather()
+        reports, reviews = self.gather()
         assert job.base is not None
-        body = comments.plan_comment(
-            reports, job.notes, job.commit, job.branch, job.base, self.forge.comment_limit
+        posting = self._last_posting(self._claim())
+        dropped = sorted(posting.reviews.keys() - {report.stack for report in reports}) if posting else []
+        early = any(entry.stack and entry.stack.apply_before_merge for entry in job.stacks)
+        summary = PlanSummary(
+            reports=tuple(reports),
+            notes=(*job.notes, *(advice.no_longer_touched(stack) for stack in dropped)),
+            head=job.commit,
+            branch=job.branch,
+            base=job.base,
+            early=early,
         )
-        return self._publish(job.commit, body, *comments.plan_verdict(reports), reviews)
-
-    def _gather(self) -> tuple[list[StackReport], dict[str, str]]:
-        reports, reviews = list(self.job.reports), {}
-        for index, entry in enumerate(self.job.stacks):
-            section = read_document(self.blobs, Section, keys.section(self.message.run, index))
-            section = section or Section(report=crash_report(self, entry.id))
-            if section.report:
-                reports.append(section.report)
-            if section.review:
-                reviews[entry.id] = section.review
-        return reports, reviews
+        return self._publish(job.commit, summary, *comments.plan_verdict(reports), reviews)
 
     def abort(self) -> None:
+        if self.message.trigger.only == "approvals":
+            return
         claim, pull = self._claim(), self.forge.pull_request(self.number)
         if claim and claim.run == self.message.run and not claim.finished:
             head = claim.head
         elif pull.state == "open" and not (claim and claim.head == pull.head_sha):
-            self._take_claim(claim, pull, None)
+            self._take_claim(claim, pull)
             head = pull.head_sha
         else:
             return
-        reason = (
-            f"{problems([self.crash], 9000)}\n\nTo try again, push, or close and reopen the pull request."
-        )
+        reason = f"{problems([self.crash], 9000)}\n\nTo try again, comment `/mergeform plan`."
         try:
             self._refuse(head, "error", "The run did not finish", reason)
         except ForgeUnavailable:
@@ -184,12 +181,23 @@ class PullRequestRun(Run):
             # Commenting may be what failed in the first place.
             logger.exception("Could not comment")
             self.forge.set_status(head, comments.PLAN_CONTEXT, "error", "The run did not finish")
-            self._release_claim()
+            if (claim := self._claim()) and claim.run == self.message.run:
+                self.records.save(claim.changed(finished=True))
 
     def _claim(self) -> PullRecord | None:
         return self.records.get(PullRecord, self.repository, str(self.number))
 
-    def _take_claim(self, earlier: PullRecord | None, pull: PullRequest, base: str | None) -> None:
+    def _last_posting(self, claim: PullRecord | None) -> Posting | None:
+        return self.records.get(Posting, self.repository, claim.posting) if claim and claim.posting else None
+
+    def _take_claim(
+        self,
+        earlier: PullRecord | None,
+        pull: PullRequest,
+        base: str | None = None,
+        selection: str = "",
+        seen: Mapping[str, int] | None = None,
+    ) -> None:
         if earlier and not earlier.finished and earlier.head != pull.head_sha:
             # The run that we displace may never get to end its status.
             self.forge.set_status(
@@ -204,57 +212,85 @@ class PullRequestRun(Run):
             branch=pull.base_branch,
             base=base,
             started_at=self.services.now(),
+            selection=selection,
+            seen=dict(seen or {}),
+            summary=earlier.summary if earlier else None,
+            posting=earlier.posting if earlier else None,
         )
         self.records.save(claim)
 
-    def _release_claim(self) -> None:
-        if (claim := self._claim()) and claim.run == self.message.run:
-            self.records.save(claim.changed(finished=True))
-
     def _refuse(self, head: str, state: StatusState, description: str, reason: str) -> Message:
-        return self._publish(head, comments.not_planned_comment(reason), state, description, {})
+        answer = self._publish(head, PlanSummary(refusal=reason), state, description, None)
+        where: dict[str, Any] = {"commit": head, "pulls": (self.number,), "summary": description}
+        note(self, "plan", "refused" if state == "failure" else "error", self.services.now(), **where)
+        return answer
 
     def _publish(
-        self, head: str, body: str, state: StatusState, description: str, reviews: dict[str, str]
+        self,
+        head: str,
+        summary: PlanSummary,
+        state: StatusState,
+        description: str,
+        reviews: dict[str, str] | None,
     ) -> Message:
-        with self.exclusive(f"plan/{self.number}"):
+        """`reviews` is None where nothing was planned."""
+        with self.exclusive(comment_turn(self.number)):
             claim = self._claim()
             assert claim is not None
-            if claim.run != self.message.run or not self._is_current(claim):
+            if claim.run != self.message.run or not self._as_claimed(claim):
                 self._stand_down(head, claim)
                 return self.message.done()
-            existing = self.forge.own_comment(self.number, comments.PLAN_MARKER)
-            if existing:
-                comment = self.forge.edit_comment(existing.id, body)
-            else:
-                comment = self.forge.create_comment(self.number, body)
-            self._record_posting(claim, comment, reviews)
+            key = keys.summary(self.repository, self.message.run)
+            self.blobs.put(key, Summary(plan=summary).encode())
+            comment = write_comment(self, self.number, summary)
+            claim = claim.changed(finished=True, summary=key)
+            # Only if the pull request is still open now, which proves that the comment came before any merge.
+            if pull := self._as_claimed(claim):
+                posting = self._record_posting(pull, comment, summary, reviews)
+                if reviews is not None:
+                    claim = claim.changed(posting=posting.name)
+                    if self.job.approval_status:
+                        claim = claim.changed(awaits_approval=update_approval_status(self, pull))
             self.forge.set_status(head, comments.PLAN_CONTEXT, state, description, comment.url)
-            self._release_claim()
+            self.records.save(claim)
         return self.message.done()
 
-    def _is_current(self, claim: PullRecord) -> bool:
+    def _as_claimed(self, claim: PullRecord) -> PullRequest | None:
         pull = self.forge.pull_request(self.number)
-        return (pull.state, pull.head_sha, pull.base_branch) == ("open", claim.head, claim.branch)
+        return (
+            pull
+            if (pull.state, pull.head_sha, pull.base_branch) == ("open", claim.head, claim.branch)
+            else None
+        )
 
-    def _record_posting(self, claim: PullRecord, comment: Comment, reviews: dict[str, str]) -> None:
-        """Only if the pull request is still open now, which proves that the comment came before any merge."""
-        name = f"{self.number}/{claim.head}/{self.message.run}"
-        if self.records.get(Posting, self.repository, name) or not self._is_current(claim):
-            return
+    def _record_posting(
+        self, pull: PullRequest, comment: Comment, summary: PlanSummary, reviews: dict[str, str] | None
+    ) -> Posting:
+        name = f"{self.number}/{pull.head_sha}/{self.message.run}"
+        if earlier := self.records.get(Posting, self.repository, name):
+            return earlier
         approvals = self.forge.approvals(self.number)
-        stacks = [entry.stack for entry in self.job.stacks if entry.stack] if reviews else []
+        entries = [entry for entry in self.job.stacks if entry.id in reviews] if reviews else []
+        stacks = [entry.stack for entry in entries if entry.stack]
+        kept = {entry.id for entry in entries if not entry.destroy_from and not pull.from_fork}
+        early = tuple(stack.id for stack in stacks if stack.apply_before_merge and stack.id in kept)
         posting = Posting(
             repository=self.repository,
             name=name,
-            branch=claim.branch,
+            branch=pull.base_branch,
             posted_at=comment.updated_at,
             earlier_approvals=tuple((approval.reviewer, approval.submitted_at) for approval in approvals),
             recorded_at=self.services.now(),
-            reviews=reviews,
+            reviews=reviews or {},
             required_approvals={stack.id: stack.required_approvals for stack in stacks},
+            guarded=tuple(
+                it.stack for it in summary.reports if any(b.action == "approve" for b in it.breaches)
+            ),
+            waiting=tuple(report.stack for report in summary.reports if report.kind == "waiting"),
+            early=early,
+            last_remark=last_remark(self.forge, Thread("pull", self.number)) if early else 0,
         )
-        self.records.save(posting)
+        return self.records.save(posting)
 
     def _stand_down(self, head: str, claim: PullRecord) -> None:
         if claim.run == self.message.run:
@@ -265,3 +301,19 @@ class PullRequestRun(Run):
             self.records.save(claim.changed(finished=True, head=""))
         elif claim.head != head:
             self.forge.set_status(head, comments.PLAN_CONTEXT, "error", "Superseded by a newer commit")
+
+
+def _still_holds(checkout: Checkout, claim: PullRecord, merged: Inventory, selection: Selection) -> bool:
+    """Whether the base has moved in nothing that the posted plan rests on."""
+    if (
+        claim.finished
+        and claim.selection == selection.digest
+        and claim.base
+        and checkout.git.has_commit(claim.base)
+    ):
+        if claim.base == checkout.tip(claim.branch):
+            return True
+        with suppress(MergeConflict):
+            then = Inventory(Source(checkout.git.merged_tree(claim.base, claim.head)))
+            return all(merged.touch(it.stack, then) is Touch.NO for it in selection.stacks if it.stack)
+    return False

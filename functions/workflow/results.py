@@ -1,17 +1,21 @@
 """Taking in the planner's results."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from engine.diagnostics import DiagnosticError
 from engine.plan.model import Plan
 from engine.plan.planfile import decode_plan
+from functions.pages.document import VIEW_FILE
 from functions.reports.model import StackReport
 from functions.reports.summary import error_report, plan_report, whole_diff
-from functions.stores.models import Evaluation, StackRecord
+from functions.reports.view import plan_view
+from functions.stores.jobs import Evaluation
+from functions.stores.models import Stack, StackRecord
 from functions.workflow import keys
 from functions.workflow.evaluation import require_state
 from functions.workflow.ports import read_document, require_blob
-from functions.workflow.run import Run
+from functions.workflow.run import JobRun
 
 
 @dataclass(frozen=True)
@@ -20,11 +24,11 @@ class Result:
     plan: Plan | None = None
 
 
-def crash_report(run: Run, stack: str) -> StackReport:
+def crash_report(run: JobRun, stack: str) -> StackReport:
     return StackReport(stack=stack, kind="error", problems=(run.crash,))
 
 
-def take_result(run: Run, index: int, record: StackRecord | None) -> Result:
+def take_result(run: JobRun, index: int, record: StackRecord | None) -> Result:
     """The plan file is read once and copied out of the planner's reach, so all that is made of it agrees."""
     name, stack = run.message.run, run.job.stacks[index].stack
     assert stack is not None
@@ -39,10 +43,20 @@ def take_result(run: Run, index: int, record: StackRecord | None) -> Result:
         require_state(plan, record)
     except DiagnosticError as failure:
         return Result(error_report(stack.id, failure.diagnostics, stack.path))
-    folder, diff = keys.plan_folder(run.repository, name, index), whole_diff(plan)
+    folder, number = keys.plan_folder(run.repository, name, index), run.message.trigger.number
     if plan.has_changes:
         run.blobs.put(f"{folder}/plan", data)
-        run.blobs.put(f"{folder}/diff.txt", diff.encode())
-    return Result(
-        plan_report(stack.id, stack.path, plan, diff, run.blobs.location(f"{folder}/diff.txt")), plan
-    )
+    return Result(keep_plan(run, folder, stack, plan, run.job.commit, [number] if number else []), plan)
+
+
+def keep_plan(
+    run: JobRun, folder: str, stack: Stack, plan: Plan, commit: str, pulls: Sequence[int]
+) -> StackReport:
+    """Stores what people may look at of a plan, and returns its report."""
+    diff = whole_diff(plan)
+    report = plan_report(stack.id, stack.path, plan, diff, run.blobs.location(f"{folder}/diff.txt"))
+    if not plan.has_changes:
+        return report
+    run.blobs.put(f"{folder}/diff.txt", diff.encode())
+    run.blobs.put(f"{folder}/{VIEW_FILE}", plan_view(plan, stack.id, stack.path, commit, pulls).encode())
+    return report.changed(folder=folder)

@@ -1,4 +1,4 @@
-"""What counts as reviewed, and how a plan differs from that."""
+"""A plan's changes in a form that can be kept, and compared with another plan's."""
 
 import hashlib
 import hmac
@@ -9,11 +9,10 @@ from contextlib import suppress
 
 from engine.plan.model import Plan
 from engine.values.value import Mark, Value
-from functions.forges.base import Approval, Forge, PullRequest
-from functions.reports.model import Item
+from functions.reports.model import Breach, Item
 from functions.reports.summary import changed_outputs, real_changes
 from functions.stores.base import Conflict
-from functions.stores.models import Posting, Review, ReviewKey
+from functions.stores.models import Review, ReviewKey
 from functions.workflow.ports import Records
 
 # Changing what goes into these makes every stored Review differ, which holds, and never applies.
@@ -21,7 +20,7 @@ _ASPECTS = {
     "action": "the action",
     "before": "the present values",
     "after": "the new values",
-    "unknowns": "the expressions behind values not yet known",
+    "unknowns": "the expressions behind values not yet known, or an uploaded file",
     "import": "the import",
     "move": "the move",
     "provisioners": "the provisioners",
@@ -38,17 +37,30 @@ def review_key(records: Records, repository: str) -> bytes:
     return bytes.fromhex(record.key)
 
 
-def review_of(plan: Plan, key: bytes) -> Review:
+def review_of(plan: Plan, key: bytes, breaches: Sequence[Breach] = ()) -> Review:
     def digest(*data: object) -> str:
         text = json.dumps(data, sort_keys=True).encode()
         return hmac.new(key, text, hashlib.sha256).hexdigest()[:32]
 
-    return Review(
-        changes={
-            address: {name: digest(address, name, data) for name, data in aspects.items()}
-            for address, aspects in _aspects(plan)
-        }
-    )
+    changes = {
+        address: {name: digest(address, name, data) for name, data in aspects.items()}
+        for address, aspects in _aspects(plan)
+    }
+    approvals: dict[str, int] = {}
+    denied: set[str] = set()
+    for breach in breaches:
+        named = set(breach.addresses)
+        # A deposed object has its key after its address.
+        broken = [
+            address
+            for address in changes
+            if not named or address.partition(" (deposed")[0] in named or address in named
+        ]
+        if breach.action == "deny":
+            denied.update(broken)
+        elif breach.action == "approve":
+            approvals |= {address: max(approvals.get(address, 0), breach.approvals) for address in broken}
+    return Review(changes=changes, approvals=approvals, denied=tuple(sorted(denied)))
 
 
 def _aspects(plan: Plan) -> Iterator[tuple[str, dict[str, object]]]:
@@ -89,53 +101,16 @@ def _canonical(value: Value) -> object:
     )
 
 
-def unreviewed(now: Review, reviewed: Sequence[Review]) -> list[Item]:
-    """A change must match one reviewed change in every aspect. Parts of several do not add up."""
-    found = []
-    for address, aspects in now.changes.items():
-        candidates = [review.changes[address] for review in reviewed if address in review.changes]
-        if not candidates:
-            found.append(Item(address=address, label="not reviewed", remark="it is in no reviewed plan"))
-        elif differing := min((_differing(aspects, other) for other in candidates), key=len):
-            found.append(Item(address=address, label="differs", remark=f"in {' and '.join(differing)}"))
-    return found
-
-
-def _differing(aspects: Mapping[str, str], other: Mapping[str, str]) -> list[str]:
+def differing(aspects: Mapping[str, str], other: Mapping[str, str]) -> list[str]:
     return [words for name, words in _ASPECTS.items() if aspects.get(name) != other.get(name)]
 
 
-def postings_of(records: Records, repository: str, pull: PullRequest) -> list[Posting]:
-    """For the head and the branch that were merged, oldest first."""
-    found = records.find(Posting, repository, f"{pull.number}/{pull.head_sha}/")
-    ours = [posting for posting in found if posting.branch == pull.base_branch]
-    return sorted(ours, key=lambda posting: (posting.posted_at, posting.recorded_at))
-
-
-def reviewed_posting(
-    forge: Forge, pull: PullRequest, postings: Sequence[Posting], required: int
-) -> Posting | str:
-    """The plan that counts for a merged pull request, or the reason why none does."""
-    assert pull.merged_at is not None
-    standing = [posting for posting in postings if posting.posted_at <= pull.merged_at]
-    if not standing:
-        return "was merged before a plan was posted for its last commit"
-    if not required:
-        return standing[-1]
-    approvals = [
-        approval
-        for approval in forge.approvals(pull.number)
-        if approval.commit_sha == pull.head_sha
-        and approval.submitted_at <= pull.merged_at
-        and approval.reviewer.lower() != pull.author.lower()
-        and forge.can_write(approval.reviewer)
-    ]
-    if len(approvals) < required:
-        return f"had {len(approvals)} of the {required} required approvals, by writers, of its last commit"
-    seen = [posting for posting in standing if any(_follows(approval, posting) for approval in approvals)]
-    return seen[-1] if seen else "was approved before its plan was posted"
-
-
-def _follows(approval: Approval, posting: Posting) -> bool:
-    was_there = (approval.reviewer, approval.submitted_at) in posting.earlier_approvals
-    return approval.submitted_at >= posting.posted_at and not was_there
+def news(earlier: Review, now: Review) -> tuple[Item, ...]:
+    found = []
+    for address, aspects in now.changes.items():
+        if address not in earlier.changes:
+            found.append(Item(address=address, label="new"))
+        elif words := differing(aspects, earlier.changes[address]):
+            found.append(Item(address=address, label="differs", remark=f"in {' and '.join(words)}"))
+    gone = (address for address in earlier.changes if address not in now.changes)
+    return (*found, *(Item(address=address, label="no longer changed") for address in gone))

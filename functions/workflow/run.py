@@ -1,4 +1,4 @@
-"""What the three kinds of run share: their context, and the way that a step waits, repeats or gives up."""
+"""What all kinds of run share: their context, and the way that a step waits, repeats or gives up."""
 
 import logging
 from abc import ABC, abstractmethod
@@ -10,10 +10,11 @@ from functools import cached_property
 from functions.forges.base import Forge, ForgeUnavailable
 from functions.reports.model import Problem
 from functions.stores.base import Conflict
-from functions.stores.models import Job, Lease
+from functions.stores.jobs import Job
+from functions.stores.models import Lease
 from functions.workflow import keys
-from functions.workflow.messages import Message
-from functions.workflow.ports import Services, require_blob
+from functions.workflow.messages import Message, Trigger
+from functions.workflow.ports import R, Services, require_blob
 
 logger = logging.getLogger(__name__)
 
@@ -43,17 +44,8 @@ class Run(ABC):
     def begin(self) -> Message: ...
 
     @abstractmethod
-    def work(self, index: int) -> Message: ...
-
-    @abstractmethod
-    def finish(self) -> Message: ...
-
-    @abstractmethod
     def abort(self) -> None:
         """Tells the forge that the run has failed."""
-
-    @abstractmethod
-    def abort_stack(self, index: int) -> None: ...
 
     def step(self) -> Message:
         if self.repository and self.repository not in self.services.repositories:
@@ -67,16 +59,16 @@ class Run(ABC):
             return self.back_off(reason, min(reason.retry_after, MAX_FORGE_WAIT))
 
     def _dispatch(self) -> Message:
-        step, index = self.message.step, self.message.stack
-        if step == "abort":
-            if index is None:
-                self.abort()
-            else:
-                self.abort_stack(index)
+        if self.message.step == "abort":
+            self.abort()
             return self.message.failed()
-        if index is not None:
-            return self.work(index)
-        return self.begin() if step == "begin" else self.finish()
+        return self.begin()
+
+    def all_of(self, kind: type[R]) -> dict[str, R]:
+        return {record.name: record for record in self.records.find(kind, self.repository)}
+
+    def launch(self, trigger: Trigger) -> None:
+        self.services.launcher.start(trigger, self.message.run)
 
     @property
     def out_of_patience(self) -> bool:
@@ -93,14 +85,6 @@ class Run(ABC):
     def forge(self) -> Forge:
         return self.services.connect(self.repository)
 
-    @cached_property
-    def job(self) -> Job:
-        return Job.decode(require_blob(self.blobs, keys.job(self.message.run)))
-
-    def start_job(self, job: Job) -> Message:
-        self.blobs.put(keys.job(self.message.run), job.encode())
-        return self.message.fan_out(len(job.stacks))
-
     @property
     def crash(self) -> Problem:
         # An exception's text may hold anything, so it stays in the log.
@@ -115,12 +99,60 @@ class Run(ABC):
         """Forges have no conditional edit, so runs take turns to write one comment or issue."""
         now = self.services.now()
         lease = self.records.get(Lease, self.repository, name)
-        if lease and lease.until > now:
+        holder = f"{self.message.run}/{self.message.stack}"
+        if lease and lease.until > now and lease.holder != holder:
             raise Busy(f"another run is writing {name}")
         lease = lease or Lease(repository=self.repository, name=name, until=now)
-        lease = self.records.save(lease.changed(until=now + LEASE))
+        lease = self.records.save(lease.changed(until=now + LEASE, holder=holder))
         try:
             yield
         finally:
             with suppress(Conflict):
                 self.records.save(lease.changed(until=now - LEASE))
+
+
+class JobRun(Run):
+    """One that `begin`s a job, does its `work` on each stack, wave by wave, and then `finish`es."""
+
+    @abstractmethod
+    def work(self, index: int) -> Message: ...
+
+    @abstractmethod
+    def finish(self) -> Message: ...
+
+    @abstractmethod
+    def abort_stack(self, index: int) -> None: ...
+
+    def is_ready(self, index: int) -> bool:
+        """Asked as the stack's wave comes up. If not, it gets no work."""
+        return True
+
+    @cached_property
+    def job(self) -> Job:
+        return Job.decode(require_blob(self.blobs, keys.job(self.message.run)))
+
+    def start_job(self, job: Job) -> Message:
+        self.job = job
+        self.blobs.put(keys.job(self.message.run), job.encode())
+        return self._fan_out(0)
+
+    def _fan_out(self, first: int) -> Message:
+        waves = sorted({entry.wave for entry in self.job.stacks if entry.wave >= first})
+        for wave in waves:
+            ready = [
+                at for at, entry in enumerate(self.job.stacks) if entry.wave == wave and self.is_ready(at)
+            ]
+            if ready:
+                return self.message.fan_out(ready, None if wave == waves[-1] else wave + 1)
+        return self.message.finishing()
+
+    def _dispatch(self) -> Message:
+        message = self.message
+        if message.stack is not None and message.step == "abort":
+            self.abort_stack(message.stack)
+            return message.failed()
+        if message.stack is not None:
+            return self.work(message.stack)
+        if message.step == "finish":
+            return self.finish() if message.wave is None else self._fan_out(message.wave)
+        return super()._dispatch()

@@ -2,11 +2,13 @@
 
 import posixpath
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, get_args, get_origin
 
 from pydantic import (
     AfterValidator,
+    BaseModel,
     Field,
     ValidationError,
     model_validator,
@@ -14,13 +16,17 @@ from pydantic import (
 from pydantic_core import ErrorDetails
 
 from engine.diagnostics import Diagnostic, DiagnosticError, Range, SourceFile, did_you_mean, error
+from functions.stores.models import Removal
+from functions.workflow.dependencies import is_glob
 from functions.workflow.settings_access import AccessSettings
 from functions.workflow.settings_base import Strict, Text
+from functions.workflow.settings_rules import DriftSettings, PolicySettings
 from functions.workflow.settings_yaml import Document
 from functions.workflow.source import Source
 
 FILE_NAME = "mergeform.yaml"
 MAX_BYTES = 256 << 10
+MAX_POLICIES = 50
 VERSION = 1
 
 
@@ -54,31 +60,97 @@ def _version(number: int) -> int:
 Approvals = Annotated[int, Field(ge=0, le=100)]
 
 
+class InputSettings(Strict):
+    stack: Text = Field(description="Its name, or its folder relative to this stack's, such as ../network.")
+    output: Text = Field(description="One of that stack's outputs.")
+
+
 class StackSettings(AccessSettings):
-    path: Annotated[Text, AfterValidator(_folder)]
-    name: Annotated[Text, AfterValidator(_name)] | None = None
-    workspace: Annotated[Text, AfterValidator(_workspace)] = "default"
-    var_files: list[Text] = []
-    variables: dict[str, Any] = {}
-    branch: Text | None = None
-    required_approvals: Approvals | None = None
+    path: Annotated[Text, AfterValidator(_folder)] = Field(description="A folder, or a glob of root modules.")
+    name: Annotated[Text, AfterValidator(_name)] | None = Field(
+        default=None, description="With the workspace, says which state the stack has. The path by default."
+    )
+    workspace: Annotated[Text, AfterValidator(_workspace)] = Field(
+        default="default", description="terraform.workspace."
+    )
+    var_files: list[Text] = Field(default=[], description="Variable files, relative to the stack's folder.")
+    variables: dict[str, Any] = Field(default={}, description="Values that outrank the variable files.")
+    depends_on: list[Text] = Field(
+        default=[], description="Stacks that apply first: names, globs or relative folders."
+    )
+    inputs: dict[str, InputSettings] = Field(
+        default={}, description="Variables that take another stack's output."
+    )
+    branch: Text | None = Field(default=None, description="The branch that this entry applies from.")
+    required_approvals: Approvals | None = Field(default=None, description="For this entry alone.")
+    apply_before_merge: bool | None = Field(default=None, description="For this entry alone.")
+    drift: DriftSettings = Field(default=DriftSettings(), description="For this entry alone.")
 
     @property
     def is_glob(self) -> bool:
-        return any(character in self.path for character in "*?[")
+        return is_glob(self.path)
 
     @model_validator(mode="after")
     def _one_folder_per_name(self) -> Self:
         if self.name and self.is_glob:
             raise ValueError("cannot have both a name and a glob, since each stack needs a name of its own")
+        if twice := sorted(self.variables.keys() & self.inputs.keys()):
+            raise ValueError(f'sets "{twice[0]}" in both variables and inputs')
         return self
 
 
 class SettingsFile(Strict):
-    version: Annotated[int, AfterValidator(_version)] = VERSION
-    branch: Text | None = None
-    required_approvals: Approvals = 0
-    stacks: list[StackSettings] = [StackSettings(path="**")]
+    """mergeform.yaml, which lies at a repository's top and is read from its default branch."""
+
+    version: Annotated[int, AfterValidator(_version)] = Field(
+        default=VERSION, description="The file's format."
+    )
+    branch: Text | None = Field(
+        default=None, description="The branch that stacks apply from. The default branch by default."
+    )
+    required_approvals: Approvals = Field(
+        default=0, description="How many writers, other than the author, must approve."
+    )
+    apply_before_merge: bool = Field(
+        default=False, description="Whether a writer may apply an open pull request."
+    )
+    drift: DriftSettings = Field(
+        default=DriftSettings(), description="When to look for drift, and whether to undo it."
+    )
+    policies: list[PolicySettings] = Field(
+        default=[], max_length=MAX_POLICIES, description="Rules that plans are held to."
+    )
+    stacks: list[StackSettings] = Field(
+        default=[StackSettings(path="**")], description="Every root module by default."
+    )
+    removed: dict[str, Removal] = Field(
+        default={}, description="By name, what becomes of a deleted stack's resources."
+    )
+
+
+def json_schema() -> dict[str, Any]:
+    """For editors. A key has a value or is left out, and a whole number passes for text."""
+
+    def tidy(node: Any, is_schema: bool = True) -> Any:
+        if isinstance(node, list):
+            return [tidy(item) for item in node if item != {"type": "null"}]
+        if not isinstance(node, dict):
+            return node
+        if not is_schema:
+            return {key: tidy(item) for key, item in node.items()}
+        kept = {
+            key: tidy(item, key not in ("properties", "$defs"))
+            for key, item in node.items()
+            if key not in ("title", "default")
+        }
+        if len(kept.get("anyOf", ())) == 1:
+            kept = kept.pop("anyOf")[0] | kept
+        return kept | {"type": ["string", "integer"]} if kept.get("minLength") == 1 else kept
+
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        **tidy(SettingsFile.model_json_schema()),
+    }
 
 
 @dataclass(frozen=True)
@@ -94,8 +166,8 @@ class Settings:
     def branches(self) -> set[str]:
         return {self.branch_of(entry) for entry in self.file.stacks}
 
-    def range_of(self, index: int) -> Range | None:
-        return self.document.range_of(("stacks", index, "path")) if self.document else None
+    def range_of(self, *location: str | int) -> Range | None:
+        return self.document.range_of(location) if self.document else None
 
 
 def read_settings(source: Source, default_branch: str) -> Settings:
@@ -131,15 +203,33 @@ _EXPECTED = {
     "string_type": "must be text",
     "string_too_short": "must not be empty",
     "int_type": "must be a whole number, without quotes",
+    "bool_type": "must be true or false",
     "missing": "is required",
 }
+
+
+def _model_at(location: Sequence[str | int]) -> type[BaseModel]:
+    def models(annotation: Any) -> list[type[BaseModel]]:
+        if (
+            get_origin(annotation) is None
+            and isinstance(annotation, type)
+            and issubclass(annotation, BaseModel)
+        ):
+            return [annotation]
+        return [model for argument in get_args(annotation) for model in models(argument)]
+
+    model: type[BaseModel] = SettingsFile
+    for step in location:
+        if isinstance(step, str) and step in model.model_fields:
+            model = next(iter(models(model.model_fields[step].annotation)), model)
+    return model
 
 
 def _diagnostic(document: Document, item: ErrorDetails) -> Diagnostic:
     location = item["loc"]
     where = document.range_of(location)
     if item["type"] == "extra_forbidden":
-        known = (StackSettings if len(location) > 1 else SettingsFile).model_fields
+        known = _model_at(location[:-1]).model_fields
         advice = did_you_mean(str(location[-1]), known) or f" The settings here are {', '.join(known)}."
         return Diagnostic("Unknown setting", f'There is no setting "{location[-1]}".{advice}', where)
     subject = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in location)[1:]

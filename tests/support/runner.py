@@ -12,17 +12,23 @@ import os
 import time
 import uuid
 from collections import deque
+from datetime import UTC, datetime, timedelta
 
-from functions.forges.base import Entry
+from functions.forges.base import Entry, Thread
 from functions.forges.git import open_repository
-from functions.reports.comments import APPLY_MARKER, PLAN_CONTEXT, PLAN_MARKER, apply_context
+from functions.reports.comments import DIVIDER, MARKER, PLAN_CONTEXT, apply_context
 from functions.stores.bucket import Bucket
 from functions.stores.cloud import AwsCloud
+from functions.stores.history import RunRecord
+from functions.stores.models import Stack
 from functions.stores.table import Table
 from functions.workflow.branches import BranchRun
+from functions.workflow.commands import CommandRun
 from functions.workflow.drift import ScheduledRun
 from functions.workflow.evaluation import evaluate
+from functions.workflow.merge_groups import MergeGroupRun
 from functions.workflow.messages import Message, Trigger
+from functions.workflow.opening import Neighbours, open_stack
 from functions.workflow.ports import Services
 from functions.workflow.pull_requests import PullRequestRun
 from functions.workflow.source import Source
@@ -30,7 +36,14 @@ from providers.backends.s3 import Timing
 
 BUCKET, RECORDS, LOCKS = "runner-bucket", "runner-records", "runner-locks"
 ROLE = "arn:aws:iam::000000000000:role/{}"
-_RUNS = {"pull_request": PullRequestRun, "branch": BranchRun, "drift": ScheduledRun, "sweep": ScheduledRun}
+_RUNS = {
+    "pull_request": PullRequestRun,
+    "branch": BranchRun,
+    "drift": ScheduledRun,
+    "sweep": ScheduledRun,
+    "command": CommandRun,
+    "merge_group": MergeGroupRun,
+}
 
 
 def create_table(dynamodb, name, *keys):
@@ -137,7 +150,8 @@ class Runner:
         self.blobs, self.records = storage(aws)
         self.started = []
         self.branches = {}
-        # Added to the clock of the state's lock, to let a lease lapse.
+        self.notices = []
+        # Added to the runner's clocks, as to let a lease lapse.
         self.seconds_ahead = 0
         timing = Timing(now=lambda: time.time() + self.seconds_ahead)
         self.module_hosts = []
@@ -147,7 +161,14 @@ class Runner:
 
     def services(self):
         stores = (self.records, self.blobs, self, self._cloud)
-        return Services([self.repository], *stores, lambda _: self._forge, open_repository)
+        return Services(
+            [self.repository],
+            *stores,
+            lambda _: self._forge,
+            open_repository,
+            notify=lambda *notice: self.notices.append(notice),
+            now=lambda: datetime.now(UTC) + timedelta(seconds=self.seconds_ahead),
+        )
 
     def start(self, trigger, cause):
         self.started.append(trigger)
@@ -195,16 +216,33 @@ class Runner:
         while self.started:
             Execution(self, self.started.pop(0)).complete()
 
-    def _only_comment(self, number, marker):
-        found = [comment.body for comment in self.host.comments(number) if comment.body.startswith(marker)]
+    def command(self, where, text, user="writer"):
+        """Says it on a pull request or a Thread, and lets all that follows run. Returns the reply, if any."""
+        thread = where if isinstance(where, Thread) else Thread("pull", where)
+        self.started.clear()
+        remark = self.host.say(thread, user, text)
+        self.execution("command", thread=thread.kind, number=thread.number).complete()
+        self.run_started()
+        return self.reply_to(thread, remark)
+
+    def reply_to(self, thread, remark):
+        marker = f"<!-- mergeform:reply {remark} -->\n"
+        found = [post.body for post in self.host.thread_comments(thread) if post.body.startswith(marker)]
         assert len(found) <= 1
-        return found[0] if found else None
+        return found[0].removeprefix(marker) if found else None
+
+    def _part(self, number, *headings):
+        found = [comment.body for comment in self.host.comments(number) if comment.body.startswith(MARKER)]
+        assert len(found) <= 1
+        parts = found[0].split(DIVIDER) if found else []
+        return next((part for part in parts if part.partition("### ")[2].startswith(headings)), None)
 
     def comment(self, number):
-        return self._only_comment(number, PLAN_MARKER)
+        """The plan's part of the pull request's one comment."""
+        return self._part(number, "Plan", "Not planned")
 
     def outcome(self, number):
-        return self._only_comment(number, APPLY_MARKER)
+        return self._part(number, "Appl", "Removed")
 
     def plan_status(self, number):
         return self.host.statuses(self.host.head(number))[PLAN_CONTEXT]
@@ -214,6 +252,13 @@ class Runner:
 
     def open_issues(self):
         return [issue for issue in self.host.issues() if issue.state == "open"]
+
+    def history(self, kind):
+        return [record for record in self.records.find(RunRecord, self.repository) if record.kind == kind]
+
+    def store(self, name="app"):
+        stack, files = Stack(name=name, path=".", branch="main"), source({"main.tf": ""}).files()
+        return open_stack(self._cloud, self.repository, stack, files, Neighbours(), write=True).store
 
     def state_key(self, stack="app"):
         return f"state/{self.repository}/{stack}/default.tfstate"
@@ -238,3 +283,22 @@ def data(name, value, more=""):
 
 def parameter(name, value):
     return f'resource "aws_ssm_parameter" "p" {{\n name = "{name}"\n type = "String"\n value = "{value}"\n}}'
+
+
+CHAIN = data("a", 1) + 'resource "terraform_data" "b" { input = terraform_data.a.id }\n'
+
+
+class Killed(BaseException):
+    pass
+
+
+def suspend_after_one(run, creates):
+    """The deadline passes during the first call."""
+
+    class Deadline(float):
+        def __le__(self, now):
+            return bool(creates)
+
+    while not creates:
+        answer = run.step(deadline=Deadline(time.monotonic() + 600))
+    assert answer.status == "wait"

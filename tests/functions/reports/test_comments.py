@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from functions.reports import comments, issues
-from functions.reports.model import Item, Problem, StackReport
+from functions.reports import advice, comments, issues, replies
+from functions.reports.model import Breach, Item, PlanSummary, Problem, StackReport
 
 LIMIT = 65_536
 PIECES = [
@@ -74,14 +74,31 @@ def hostile_reports(text):
     ]
 
 
+def plan_comment(reports, notes=(), branch="main", outcomes=(), merged=False):
+    plan = PlanSummary(
+        reports=tuple(reports), notes=tuple(notes), head="a" * 40, branch=branch, base="b" * 40
+    )
+    return comments.whole_comment(plan, outcomes, merged, LIMIT)
+
+
 def everything_about(text):
-    reports = hostile_reports(text)
-    drift = issues.drift_issue(reports[0], text, LIMIT)[1]
+    held, broken = hostile_reports(text)
+    breach = Breach(name=text, action="deny", approvals=1, message=text, addresses=(text,))
+    held = held.changed(breaches=(breach,), news=held.items).with_notes(
+        *advice.next_steps(broken, [text], False)
+    )
+    waiting = held.changed(
+        kind="waiting", notes=(advice.waits_for_outputs([(text, text)]), advice.unlocking(text))
+    )
+    reports = [held, broken, waiting, advice.removal_report(text, 1, False)]
     return [
-        comments.plan_comment(reports, [], "a" * 40, text, "b" * 40, LIMIT),
-        comments.apply_summary(comments.APPLY_MARKER, reports, LIMIT),
-        comments.not_planned_comment(comments.conflict_reason(text, [text])),
-        issues.failed_check_issue(text, reports[1].problems, drift)[1],
+        plan_comment(reports, [advice.settings_change([text])], text),
+        plan_comment(reports, outcomes=reports, merged=True),
+        comments.whole_comment(PlanSummary(refusal=comments.conflict_reason(text, [text])), [], False, LIMIT),
+        issues.stack_issue(text, held, "c" * 40, broken.problems, held, LIMIT)[1],
+        replies.unknown_stack(text, [text])
+        + replies.not_in_doubt(text, [text])
+        + replies.unknown_command(text),
     ]
 
 
@@ -90,9 +107,9 @@ def everything_about(text):
 def test_untrusted_text_stays_inside_code(text):
     for body in everything_about(text):
         page = Page(MarkdownIt().enable("table").render(body))
-        assert set(page.tags) <= OUR_TAGS
+        assert set(page.tags) <= {*OUR_TAGS, "hr"}
         assert "EVIL" not in page.prose and "@" not in page.prose
-    assert "@writer" not in issues.held_title(text)
+    assert "@writer" not in issues.stack_issue(text, None, None, (), hostile_reports(text)[0], LIMIT)[0]
 
 
 def test_gitea_shows_untrusted_text_as_code_and_notifies_nobody(gitea):
@@ -130,7 +147,7 @@ def big(name, destroys, lines):
 )
 def test_any_size_fits_with_the_counts_first(stacks, destroys, lines):
     reports = [big(f"s{n}", destroys, lines) for n in range(stacks)]
-    body = comments.plan_comment(reports, ["A note."] * 500, "a" * 40, "main", "b" * 40, LIMIT)
+    body = plan_comment(reports, ["A note."] * 500)
     assert LIMIT * 0.8 < len(body) <= LIMIT
     assert body.split("\n")[1].startswith(f"### Plan: {stacks} to add")
     listed = body.count("**destroy**")
@@ -139,12 +156,14 @@ def test_any_size_fits_with_the_counts_first(stacks, destroys, lines):
     )
     assert body.count("<details") == body.count("</details>") and body.count("```") % 2 == 0
     held = [report.model_copy(update={"kind": "held", "items": report.dangers}) for report in reports]
-    assert len(comments.apply_summary(comments.APPLY_MARKER, held, LIMIT)) <= LIMIT
-    drift = issues.drift_issue(reports[0].model_copy(update={"drift": reports[0].diff}), "main", LIMIT)[1]
-    assert len(issues.failed_check_issue("s0", [Problem(summary="x" * 9000)] * 9, drift)[1]) <= LIMIT
+    for merged in (True, False):
+        assert len(plan_comment(reports, outcomes=held, merged=merged)) <= LIMIT
+    found, failure = reports[0].changed(drift=reports[0].diff), [Problem(summary="x" * 9000)] * 9
+    for trouble in (None, held[0], held[0].changed(kind="failed", diff="")):
+        assert len(issues.stack_issue("s0", found, "c" * 40, failure, trouble, LIMIT)[1]) <= LIMIT
 
 
 def test_a_small_stack_is_shown_whole_beside_a_huge_one():
     small = StackReport(stack="small", kind="planned", counts={"add": 1}, diff="+ line\n" * 500 + "+ the end")
-    body = comments.plan_comment([big("huge", 0, 10_000), small], [], "a" * 40, "main", "b" * 40, LIMIT)
+    body = plan_comment([big("huge", 0, 10_000), small])
     assert "+ the end" in body and body.count("This is not all of it") == 1

@@ -1,22 +1,29 @@
 import pytest
 
+from providers.builtin.terraform import TerraformProvider
 from tests.support.forges import hosting
 from tests.support.runner import Runner
 
-# Gitea takes seconds for each pull request. These run on it by default, and all the others under --full.
-ALWAYS_ON_GITEA = {
+# The contract test holds the forges to one behaviour, and these run on each of them as well.
+MAIN_FLOWS = {
     "test_one_comment_follows_the_pull_request",
     "test_a_fork_is_told_that_it_is_not_planned",
     "test_a_merge_applies_what_was_reviewed",
     "test_an_approval_counts_only_from_a_writer_after_the_plan",
     "test_an_issue_follows_the_drift",
+    "test_a_writer_confirms_a_hold",
+    "test_a_fork_is_planned_on_a_writers_word_for_that_commit",
 }
 
 
 def pytest_generate_tests(metafunc):
     if "runner" in metafunc.fixturenames:
-        marks = () if metafunc.function.__name__ in ALWAYS_ON_GITEA else pytest.mark.full
-        metafunc.parametrize("runner", ["github", pytest.param("gitea", marks=marks)], indirect=True)
+        others = (
+            ["gitea", pytest.param("gitlab", marks=pytest.mark.full)]
+            if metafunc.function.__name__ in MAIN_FLOWS
+            else []
+        )
+        metafunc.parametrize("runner", ["github", *others], indirect=True)
 
 
 @pytest.fixture
@@ -24,3 +31,17 @@ def runner(request, ministack, monkeypatch):
     ministack.activate(monkeypatch)
     with hosting(request, request.param) as host:
         yield Runner(host, ministack)
+
+
+@pytest.fixture
+def creates(monkeypatch):
+    """Each call that changes a terraform_data."""
+    calls, apply = [], TerraformProvider.apply
+
+    def counted(self, request):
+        result = apply(self, request)
+        calls.append(request)
+        return result
+
+    monkeypatch.setattr(TerraformProvider, "apply", counted)
+    return calls

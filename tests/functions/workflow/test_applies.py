@@ -1,52 +1,12 @@
 import dataclasses
 import json
-import time
 import uuid
 
 import pytest
 
 from functions.forges.base import ForgeUnavailable
-from functions.stores.models import Stack
-from functions.workflow import applies
-from providers.builtin.terraform import TerraformProvider
-from tests.support.runner import create_table, data, parameter
-
-CHAIN = data("a", 1) + 'resource "terraform_data" "b" { input = terraform_data.a.id }\n'
-
-
-class Killed(BaseException):
-    pass
-
-
-def store_of(runner):
-    stack = Stack(name="app", path="app", branch="main")
-    return runner.services().cloud.store(runner.repository, stack, None, write=True)
-
-
-@pytest.fixture
-def creates(monkeypatch):
-    """Each call that changes a terraform_data."""
-    calls, apply = [], TerraformProvider.apply
-
-    def counted(self, request):
-        result = apply(self, request)
-        calls.append(request)
-        return result
-
-    monkeypatch.setattr(TerraformProvider, "apply", counted)
-    return calls
-
-
-def suspend_after_one(run, creates):
-    """The deadline passes during the first call."""
-
-    class Deadline(float):
-        def __le__(self, now):
-            return bool(creates)
-
-    while not creates:
-        answer = run.step(deadline=Deadline(time.monotonic() + 600))
-    assert answer.status == "wait"
+from functions.workflow import applies, carrying
+from tests.support.runner import CHAIN, Killed, create_table, data, parameter, suspend_after_one
 
 
 @pytest.mark.parametrize("style", ["merge", "squash", "rebase"])
@@ -225,7 +185,7 @@ def test_an_approval_does_not_cover_what_came_after_it(runner):
     runner.host.approve(replanned)
     runner.host.push("main", {"third/more.tf": data("b", 1)})
     assert "2 to add" in runner.plan(replanned)
-    assert "**not reviewed** `terraform_data.b`" in runner.merge(replanned)
+    assert "**not approved** `terraform_data.b`" in runner.merge(replanned)
 
 
 def test_a_direct_push_is_held_until_a_pull_request_reviews_it(runner):
@@ -278,7 +238,7 @@ def test_an_apply_suspends_at_the_deadline_and_resumes_without_the_forge(runner,
 def test_a_crashed_apply_is_carried_on(runner, creates, monkeypatch, resumed_by):
     number = runner.propose({"app/main.tf": CHAIN})
     runner.host.merge(number)
-    run, apply_plan = runner.applying().until("work"), applies.apply_plan
+    run, apply_plan = runner.applying().until("work"), carrying.apply_plan
 
     def dies(plan, store, lock, context, *rest):
         # As after a kill: the first create is in the journal, and the lock is left to lapse.
@@ -290,7 +250,7 @@ def test_a_crashed_apply_is_carried_on(runner, creates, monkeypatch, resumed_by)
             raise Killed
 
     with monkeypatch.context() as patch, pytest.raises(Killed):
-        patch.setattr(applies, "apply_plan", dies)
+        patch.setattr(carrying, "apply_plan", dies)
         run.complete()
     assert runner.is_locked()
     runner.seconds_ahead = 600
@@ -302,7 +262,7 @@ def test_a_crashed_apply_is_carried_on(runner, creates, monkeypatch, resumed_by)
 def test_a_lock_that_someone_else_holds_is_waited_for_then_reported(runner):
     number = runner.propose({"app/main.tf": data("a", 1)})
     runner.host.merge(number)
-    lock = store_of(runner).lock("OperationTypeApply")
+    lock = runner.store().lock("OperationTypeApply")
     run = runner.applying().until("work")
     assert [run.step().seconds for _ in range(3)] == [1, 2, 4]
     run.items[0] = run.next.model_copy(update={"waits": 99})
@@ -338,7 +298,7 @@ def test_the_finaliser_ends_an_applys_status_and_the_sweep_tries_again(runner, m
     runner.host.merge(number)
     run = runner.applying()
     with monkeypatch.context() as patch, pytest.raises(Killed):
-        patch.setattr(applies, "apply_plan", dies)
+        patch.setattr(carrying, "apply_plan", dies)
         run.complete()
     run.step(finalise=True)
     assert runner.apply_status().state == "error" and "did not finish" in runner.outcome(number)
@@ -354,7 +314,7 @@ def test_an_outcome_that_the_forge_missed_is_delivered_by_the_next_run(runner, m
     number = runner.propose({"app/main.tf": data("a", 1)})
     runner.host.merge(number)
     with monkeypatch.context() as patch:
-        patch.setattr(runner.services().connect(""), "create_comment", down)
+        patch.setattr(runner.services().connect(""), "edit_comment", down)
         assert runner.applying().until("work").step().status == "wait"
     assert runner.inputs() == {"a": 1} and runner.outcome(number) is None
     runner.applying().complete()

@@ -1,7 +1,10 @@
 import uuid
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from functions.forges.base import Thread
+from functions.workflow import schedules
 from functions.workflow.messages import Trigger
 from tests.support.runner import Execution, data
 
@@ -32,11 +35,17 @@ def test_an_issue_follows_the_drift(runner, set_delay):
         and "To restore it: 1 to change" in issue.body
     )
     set_delay(45)
+    check(runner)
     [updated] = check(runner)
     assert updated.number == issue.number and "1 -> 45" in updated.body
     set_delay(1)
     assert check(runner) == [] and len(runner.host.issues()) == 1
     assert runner.blobs.get(runner.state_key()) == state
+    assert [subject for subject, _ in runner.notices] == ["mergeform: app has drifted"] * 2
+    assert (
+        "1 to change" in runner.notices[0][1]
+        and "30" not in runner.notices[0][1].partition("http")[0].partition(": ")[2]
+    )
 
 
 def test_a_failed_check_is_never_clean(runner, set_delay):
@@ -58,7 +67,7 @@ def test_a_check_that_cannot_list_the_stacks_says_so(runner):
     assert check(runner) == []
 
 
-def test_an_apply_that_is_due_held_or_under_way_is_not_drift(runner):
+def test_an_apply_that_is_due_is_not_drift_and_a_held_one_is_told_apart(runner):
     runner.land({"app/main.tf": data("a", 1)})
     overtaken = runner.execution("drift").until("work")
     number = runner.propose({"app/main.tf": data("a", 2)})
@@ -69,7 +78,11 @@ def test_an_apply_that_is_due_held_or_under_way_is_not_drift(runner):
     assert runner.open_issues() == []
 
     runner.merge(runner.open({"app/main.tf": data("a", 3)}))
-    assert check(runner) == []
+    [issue] = check(runner)
+    assert issue.title == "Changes to app are not applied" and "Changed outside" not in issue.body
+    assert f"never brought up to the commit `{runner.host.tip('main')[:7]}`" in issue.body
+    runner.command(Thread("issue", issue.number), "/mergeform apply")
+    assert runner.inputs() == {"a": 3} and runner.open_issues() == []
 
 
 def test_the_sweep_finds_what_no_webhook_announced(runner):
@@ -99,3 +112,106 @@ def test_a_stack_on_another_branch_is_applied_and_checked_there(runner):
     assert Trigger(kind="drift", repository=runner.repository, branch="live") in runner.started
     runner.run_started()
     assert runner.inputs() == {"a": 1}
+
+
+def test_without_reconciling_a_writer_restores_from_the_issue(runner, set_delay):
+    set_delay(30)
+    [issue] = check(runner)
+    runner.run_started()
+    thread = Thread("issue", issue.number)
+    runner.command(thread, "/mergeform apply")
+    [issue] = runner.open_issues()
+    assert "### Apply held" in issue.body and "30 -> 1" in issue.body
+    runner.command(thread, "/mergeform apply")
+    assert runner.open_issues() == [] and check(runner) == []
+
+
+RECONCILED = """
+resource "aws_sqs_queue" "q" {
+  name          = "%s"
+  delay_seconds = 1
+}
+resource "terraform_data" "user" { triggers_replace = aws_sqs_queue.q.url }
+"""
+
+
+def test_reconciling_restores_under_the_lock_but_never_destroys_unasked(runner):
+    name, sqs = uuid.uuid4().hex, runner.aws.client("sqs")
+    runner.host.push("main", {"mergeform.yaml": "drift: {reconcile: true}\n"})
+    runner.land({"app/main.tf": RECONCILED % name})
+    url = sqs.get_queue_url(QueueName=name)["QueueUrl"]
+
+    def delay():
+        return sqs.get_queue_attributes(QueueUrl=url, AttributeNames=["All"])["Attributes"]["DelaySeconds"]
+
+    sqs.set_queue_attributes(QueueUrl=url, Attributes={"DelaySeconds": "30"})
+    assert len(check(runner)) == 1
+    lock = runner.store().lock("OperationTypeApply")
+    run = runner.applying().until("work")
+    assert run.step().status == "wait" and delay() == "30"
+    lock.release()
+    run.complete()
+    assert delay() == "1" and runner.open_issues() == []
+
+    # Making the queue again would replace what is triggered by it.
+    sqs.delete_queue(QueueUrl=url)
+    check(runner)
+    runner.run_started()
+    [issue] = runner.open_issues()
+    assert (
+        "**not reviewed** `terraform_data.user`" in issue.body
+        and "**not reviewed** `aws_sqs" not in issue.body
+    )
+    assert not sqs.list_queues(QueueNamePrefix=name).get("QueueUrls")
+    runner.command(Thread("issue", issue.number), "/mergeform apply")
+    assert delay() == "1" and runner.open_issues() == []
+
+
+def test_reconciling_does_not_apply_a_commit_that_nobody_reviewed(runner):
+    name, sqs = uuid.uuid4().hex, runner.aws.client("sqs")
+    runner.host.push("main", {"mergeform.yaml": "drift: {reconcile: true}\n"})
+    runner.land({"app/main.tf": QUEUE % name})
+    url = sqs.get_queue_url(QueueName=name)["QueueUrl"]
+    runner.host.push("main", {"app/main.tf": (QUEUE % name).replace("= 1", "= 2")})
+    runner.applying().complete()
+    sqs.set_queue_attributes(QueueUrl=url, Attributes={"DelaySeconds": "30"})
+    check(runner)
+    runner.run_started()
+    [issue] = runner.open_issues()
+    assert "### Changed outside" in issue.body and "### Never applied" in issue.body
+    assert (
+        sqs.get_queue_attributes(QueueUrl=url, AttributeNames=["All"])["Attributes"]["DelaySeconds"] == "30"
+    )
+
+
+def test_each_stack_is_checked_on_its_own_schedule(runner):
+    settings = """
+stacks:
+  - {path: usual}
+  - {path: hourly, drift: {schedule: every 1h}}
+  - {path: off, drift: {schedule: never}}
+"""
+    runner.host.push(
+        "main", {"mergeform.yaml": settings} | {f"{s}/main.tf": "" for s in ("usual", "hourly", "off")}
+    )
+
+    def checked(kind):
+        before = len(runner.history("drift"))
+        runner.execution(kind).complete()
+        runner.run_started()
+        return [record.stack for record in runner.history("drift")[before:]]
+
+    assert checked("sweep") == ["hourly"]
+    assert checked("sweep") == []
+    assert checked("drift") == ["usual"]
+    runner.seconds_ahead = 3600
+    assert checked("sweep") == ["hourly"]
+
+
+@pytest.mark.parametrize(
+    ("schedule", "hours", "due"),
+    [("every 2h", 1, False), ("every 2h", 1.99, True), ("0 6 * * 1-5", 71, False), ("0 6 * * 1-5", 72, True)],
+)
+def test_schedules(schedule, hours, due):
+    friday = datetime(2026, 1, 2, 6, 1, tzinfo=UTC)
+    assert schedules.is_due(schedules.check(schedule), friday, friday + timedelta(hours=hours)) is due

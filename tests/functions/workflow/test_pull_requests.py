@@ -44,7 +44,7 @@ def test_a_secret_reaches_no_comment_or_review(runner):
     assert runner.inputs() == {"a": "hunter2-new"}
     texts = [comment.body for number in (first, second) for comment in runner.host.comments(number)]
     texts += [runner.blobs.get(posting.reviews["app"]).decode() for posting in postings(runner)]
-    assert len(texts) == 6 and not any("hunter2" in text for text in texts)
+    assert len(texts) == 4 and not any("hunter2" in text for text in texts)
 
 
 def test_a_broken_configuration_is_shown_with_file_line_and_excerpt(runner):

@@ -1,0 +1,121 @@
+"""Policies: CEL rules over the plan's JSON."""
+
+import logging
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+from engine.plan.model import Plan
+from engine.render.json_plan import plan_to_json
+from functions.reports.model import Breach
+from functions.stores.models import Policy, Stack
+
+
+def _destroys(name: str, what: str, *types: str) -> Policy:
+    when = f'"delete" in change.change.actions && change.type in {list(types)}'
+    return Policy(name=name, when=when, action="deny", message=f"No {what} is destroyed or replaced.")
+
+
+SHIPPED = {
+    policy.name: policy
+    for policy in (
+        _destroys(
+            "no-database-destroyed",
+            "database",
+            *("aws_db_instance", "aws_rds_cluster", "aws_dynamodb_table", "aws_docdb_cluster"),
+            *("aws_neptune_cluster", "aws_redshift_cluster", "aws_opensearch_domain"),
+            *("google_sql_database_instance", "digitalocean_database_cluster"),
+        ),
+        _destroys(
+            "no-storage-destroyed",
+            "bucket, volume, file system or key",
+            "aws_s3_bucket",
+            "aws_ebs_volume",
+            "aws_efs_file_system",
+            "aws_kms_key",
+            "google_storage_bucket",
+        ),
+        Policy(
+            name="destroys-need-approval",
+            when='"delete" in change.change.actions',
+            action="approve",
+            message="Destroying or replacing needs an approval.",
+        ),
+        Policy(
+            name="iam-needs-approval",
+            when='change.mode == "managed" && change.type.startsWith("aws_iam_")',
+            action="approve",
+            message="A change to IAM needs an approval.",
+        ),
+    )
+}
+
+
+@lru_cache(maxsize=256)
+def _program(expression: str) -> Any:
+    import celpy
+
+    # Its log lines quote the values that it works on.
+    logging.getLogger("celpy").setLevel(logging.CRITICAL)
+    environment = celpy.Environment()
+    return environment.program(environment.compile(expression))
+
+
+def check_expression(expression: str) -> str:
+    from celpy.celparser import CELParseError
+
+    try:
+        _program(expression)
+    except CELParseError as failure:
+        raise ValueError(f"is not valid CEL, at its line {failure.line}, column {failure.column}") from None
+    return expression
+
+
+def breaches(stack: Stack, plan: Plan) -> tuple[Breach, ...]:
+    """A rule that cannot be evaluated counts as broken."""
+    if not stack.policies or not plan.has_changes:
+        return ()
+    from celpy.adapter import json_to_cel
+
+    document = _document(plan)
+    about = json_to_cel({"name": stack.name, "workspace": stack.workspace, "path": stack.path})
+    subjects: dict[str, list[tuple[str, Any]]] = {}
+    found = []
+    for policy in stack.policies:
+        if policy.scope not in subjects:
+            subjects[policy.scope] = [(a, json_to_cel(it)) for a, it in _subjects(policy.scope, document)]
+        verdicts = [
+            (address, _verdict(policy.when, {policy.scope: subject, "stack": about}))
+            for address, subject in subjects[policy.scope]
+        ]
+        for failed in (False, True):
+            addresses = [address for address, verdict in verdicts if verdict is (None if failed else True)]
+            if addresses:
+                fields = policy.model_dump(include={"name", "action", "approvals", "message"})
+                found.append(Breach(**fields, addresses=tuple(filter(None, addresses)), failed=failed))
+    return tuple(found)
+
+
+def _document(plan: Plan) -> dict[str, Any]:
+    empty: dict[str, Any] = {"resource_changes": [], "resource_drift": [], "output_changes": {}}
+    return empty | plan_to_json(plan, None)
+
+
+def _subjects(scope: str, document: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
+    if scope == "plan":
+        yield "", document
+        return
+    for change in document["resource_changes"]:
+        details = change["change"]
+        if details["actions"] != ["no-op"] or "importing" in details or "previous_address" in change:
+            yield change["address"], change
+
+
+def _verdict(expression: str, names: dict[str, Any]) -> bool | None:
+    from celpy.celtypes import BoolType
+
+    try:
+        result = _program(expression).evaluate(names)
+    except Exception:  # its text may quote a secret, and it is not always a CELEvalError
+        return None
+    return bool(result) if isinstance(result, BoolType | bool) else None

@@ -1,0 +1,140 @@
+import pytest
+
+from engine.diagnostics import DiagnosticError
+from functions.workflow.inventory import Inventory
+from functions.workflow.settings import parse_settings
+from tests.support.runner import data, source
+
+SETTINGS = """
+stacks:
+  - path: network
+  - path: app
+    inputs: {given: {stack: network, output: o}}
+  - {path: after, depends_on: [app]}
+"""
+APP = 'variable "given" {}\nresource "terraform_data" "a" { input = var.given }\n'
+
+
+def network(value, output="input", more=""):
+    return data("n", value) + f'output "o" {{\n  value = terraform_data.n.{output}\n  {more}\n}}\n'
+
+
+@pytest.fixture
+def linked(runner):
+    runner.host.push("main", {"mergeform.yaml": SETTINGS})
+    return runner
+
+
+def stacks(text, *folders):
+    files = {f"{folder}/main.tf": "" for folder in folders}
+    return Inventory(source(files)).stacks(parse_settings(text.encode(), "main"), "main")
+
+
+def test_dependencies_by_name_glob_and_relative_folder():
+    text = """
+stacks:
+  - path: "*/network"
+  - {path: "*/app", depends_on: [../network]}
+  - {path: top, depends_on: ["**"]}
+"""
+    found = stacks(text, "dev/network", "dev/app", "prod/network", "prod/app", "top")
+    assert (found["dev/app"].depends_on, found["prod/app"].depends_on) == (
+        ("dev/network",),
+        ("prod/network",),
+    )
+    assert len(found["top"].depends_on) == 4
+
+
+@pytest.mark.parametrize(
+    ("entries", "message"),
+    [
+        ("{path: app, depends_on: [netwrk]}, {path: network}", 'Did you mean "network"'),
+        (
+            "{path: app, depends_on: [network]}, {path: network, depends_on: [app]}",
+            "one another: app, network",
+        ),
+        ("{path: app, depends_on: [network]}, {path: network, branch: x}", "another branch"),
+    ],
+)
+def test_impossible_dependencies(entries, message):
+    with pytest.raises(DiagnosticError) as failure:
+        stacks(f"\nstacks: [{entries}]", "app", "network")
+    assert message in failure.value.diagnostics[0].detail and failure.value.diagnostics[0].range.line == 2
+
+
+def test_an_output_that_the_plan_knows_is_reviewed_downstream_and_applied_in_order(linked):
+    runner = linked
+    runner.land({"network/main.tf": network("one"), "app/main.tf": APP, "after/main.tf": data("z", 1)})
+    assert runner.inputs() == {"a": "one"}
+    assert [record.stack for record in runner.history("apply")] == ["network", "app", "after"]
+
+    number = runner.propose({"network/main.tf": network("two")})
+    assert "### Plan: 2 to change\n" in runner.comment(number) and "after" not in runner.comment(number)
+    assert "### Applied: 2 changed" in runner.merge(number) and runner.inputs() == {"a": "two"}
+
+    number = runner.propose({"network/more.tf": data("m", 1)})
+    assert "app<" not in runner.comment(number) and "`app`" not in runner.comment(number)
+    runner.execution("drift").complete()
+    assert runner.open_issues() == []
+
+
+def test_a_plan_that_waits_for_an_output_says_so_and_is_confirmed_later(linked):
+    runner = linked
+    number = runner.propose({"network/main.tf": network(1, "id"), "app/main.tf": APP})
+    assert "This plan waits for the output `o` of `network`" in runner.comment(number)
+    assert runner.plan_status(number).description == "Plan: 1 to add; 1 stack waiting for an upstream output"
+    assert "### Apply held" in runner.merge(number) and runner.inputs() == {}
+    runner.command(number, "/mergeform apply")
+    assert len(runner.inputs()["a"]) == 36
+
+
+def test_a_stack_waits_while_its_upstream_is_held(linked):
+    runner = linked
+    runner.land({"network/main.tf": network("one"), "app/main.tf": APP})
+    number = runner.propose({"network/more.tf": data("m", 1), "app/more.tf": data("b", 1)})
+    runner.host.merge(number)
+    runner.host.push("main", {"network/more.tf": data("m", 2)})
+    runner.applying().complete()
+    assert "It waits until `network` is applied" in runner.outcome(number) and "b" not in runner.inputs()
+    assert runner.apply_status().state == "failure"
+    runner.command(number, "/mergeform apply network")
+    assert "b" in runner.inputs() and runner.apply_status().state == "success"
+
+
+def test_a_sensitive_output_stays_secret_downstream(linked):
+    runner, upstream = linked, 'output "o" {\n value = file("../secret.txt")\n sensitive = true\n}'
+    number = runner.propose({"network/main.tf": upstream, "secret.txt": "hunter2", "app/main.tf": APP})
+    assert "hunter2" not in runner.comment(number)
+    runner.push(number, {"app/main.tf": APP.replace("{}", "{ sensitive = true }")})
+    assert "hunter2" not in runner.plan(number) + runner.merge(number) and runner.inputs() == {"a": "hunter2"}
+
+
+def test_a_deleted_stack_is_destroyed_only_when_the_settings_say_so(runner):
+    runner.land({"app/main.tf": data("a", 1), "kept/main.tf": data("a", 1), "late/main.tf": data("a", 1)})
+    gone = dict.fromkeys(("app/main.tf", "kept/main.tf", "late/main.tf"))
+    number = runner.propose(gone | {"mergeform.yaml": "removed: {app: destroy, kept: abandon}"})
+    comment = runner.comment(number)
+    assert "**destroy** `terraform_data.a` in `app`" in comment and "is abandoned" in comment
+    assert '`removed: {"late": destroy}`' in comment and "1 stack removed but not destroyed" in comment
+    runner.merge(number)
+    assert (runner.inputs(), runner.inputs("kept"), runner.inputs("late")) == ({}, {"a": 1}, {"a": 1})
+    states = [runner.apply_status(stack).state for stack in ("app", "kept", "late")]
+    assert states == ["success", "success", "failure"] and runner.applying().step().status == "done"
+
+    # A direct push is no review, here as anywhere.
+    runner.host.push("main", {"mergeform.yaml": "removed: {kept: destroy}"})
+    runner.applying().complete()
+    assert runner.inputs("kept") == {"a": 1} and runner.apply_status("kept").description.startswith("Held")
+
+    runner.land({"mergeform.yaml": "removed: {late: destroy}"})
+    assert runner.inputs("late") == {} and runner.inputs("kept") == {"a": 1}
+
+
+def test_dependents_are_destroyed_first(linked):
+    runner = linked
+    runner.land({"network/main.tf": network("one"), "app/main.tf": APP})
+    before = len(runner.history("apply"))
+    removal = "removed: {network: destroy, app: destroy}"
+    runner.land({"network/main.tf": None, "app/main.tf": None, "mergeform.yaml": removal})
+    assert [record.stack for record in runner.history("apply")[before:]] == ["app", "network"]
+    assert runner.inputs() == runner.inputs("network") == {}
