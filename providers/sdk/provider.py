@@ -56,7 +56,7 @@ class NativeProvider(Provider, Generic[Connection]):
 
     settings: ClassVar[Fields] = {}
     # "Nothing was made" is not believed of a create that began less long ago than this.
-    settling_seconds: ClassVar[float] = 0
+    settling_seconds: float = 0
 
     def __init__(self, types: Mapping[Mode, Types]) -> None:
         self._types = types
