@@ -128,6 +128,7 @@ class CubeServer(IonosResource):
             ),
             min_items=1,
             max_items=1,
+            replace=True,
             api="-",
         ),
         volume=block(_DISK, min_items=1, max_items=1, api="-"),

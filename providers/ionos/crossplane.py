@@ -3,7 +3,7 @@
 A field of `spec.forProvider` or `status.atProvider` has its name in `snake_case`, unless its kind lists it
 below. An object is a block of one, and a list of objects is a block for each. Paths are a manifest's own,
 from `forProvider`, with dots and without list indexes. A listed field's argument takes its place, in the same
-block. An empty object, such as `maintenanceWindow: {}`, is one that was left out.
+block. An optional field that is "", or an object with nothing else in it, is one that was left out.
 """
 
 import re

@@ -73,7 +73,8 @@ class Nic(IonosResource):
         if not change.changed("lan_id") or change.new["ips"]:
             return super().update(change)
         # An empty list asks for an address in the new LAN.
-        body = self.properties(change, filter(change.changed, self.fields)) | {"ips": []}
+        body = self.properties(change, filter(change.changed, self.fields))
+        body["ips"] = []
         return self.write(change, "update", "PATCH", self.path(change.new), body)
 
 

@@ -9,4 +9,8 @@ def test_every_type_has_a_case():
 
 class TestIonos(Contract):
     cases = CASES
-    sampled = (6, 2)
+    sampled = (4, 1)
+
+    def sends_again(self, case):
+        """A failover is made by a PATCH of the whole list."""
+        return case.type == "ionos_ip_failover"

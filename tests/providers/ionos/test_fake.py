@@ -81,7 +81,7 @@ def test_mongo(cloud):
 
 def test_data_platform(cloud):
     api = platform.DataPlatformClusterApi(client(platform, cloud))
-    properties = platform.CreateClusterProperties("main", "23.11", "d" * 36)
+    properties = platform.CreateClusterProperties("main", "23.11", "d" * 32)
     made = api.create_cluster(platform.CreateClusterRequest(properties))
     assert [item.id for item in api.get_clusters().items] == [made.id]
 

@@ -3,7 +3,7 @@
 import pytest
 
 from engine.diagnostics import DiagnosticError
-from tests.providers.ionos.cases import resource
+from tests.providers.ionos.cases import DC, IN_DC, LANS, nested, resource
 from tests.support.ionos.kinds import KINDS
 
 PCCS, CLUSTERS = "/cloudapi/v6/pccs", "/cloudapi/v6/k8s"
@@ -95,6 +95,16 @@ def test_a_create_that_failed_unseen_is_made_again(bench, cloud):
     assert len(cloud.within(PCCS)) == 1
 
 
+def test_a_failover_that_never_gets_a_reply_is_found(bench, cloud):
+    for _ in range(4):
+        cloud.faults.lose_reply("PATCH /cloudapi/v6/datacenters/{}/lans/{}")
+    failover = resource("ip_failover", IN_DC + 'lan_id = ionos_lan.main.id\nnic_id = "n"\nip = "192.0.2.1"')
+    assert "may have been created" in bench.write(DC + LANS + failover).failure()
+    bench.apply()
+    assert bench.actions() == {}
+    assert sum(call.method == "PATCH" for call in cloud.calls) == 4
+
+
 def test_a_post_is_not_repeated_after_a_server_error(bench, faults, cloud):
     faults.fail(f"POST {PCCS}", 503)
     assert "may have been created" in bench.write(PCC).failure()
@@ -118,6 +128,19 @@ def test_adoption_sets_the_password(bench, cloud):
     body = 'name = "shared"\nemail = "a@example.test"\npassword = "our-password"'
     bench.write(ADOPTING + resource("backup_unit", body)).apply()
     assert theirs.properties["password"] == "our-password"
+
+
+def test_a_cube_is_adopted_only_with_its_own_template(bench, cloud):
+    def cube(label, template):
+        parts = nested("template", f'name = "{template}"') + nested("volume", 'image_alias = "ubuntu"')
+        return DC + resource("cube_server", IN_DC + 'name = "shared"' + parts, label)
+
+    bench.write(cube("first", "CUBES XS")).apply()
+    forget = "removed {\n  from = ionos_cube_server.first\n  lifecycle {\n    destroy = false\n  }\n}\n"
+    assert "differs in template" in bench.write(ADOPTING + forget + cube("main", "CUBES S")).failure()
+    bench.write(ADOPTING + forget + cube("main", "CUBES XS")).apply()
+    bench.assert_settled()
+    assert len(cloud.of_type("server")) == 1
 
 
 def test_a_failed_adoption_leaves_nothing_to_replace(bench, cloud):
