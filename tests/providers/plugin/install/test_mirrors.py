@@ -9,6 +9,7 @@ import zipfile
 import pytest
 
 from tests.support.provider_host import ELSEWHERE, HERE, LOCK, WIDGET, package
+from tests.support.sampling import sample
 
 PROGRAM = "terraform-provider-widget_v1.0.0"
 
@@ -58,7 +59,9 @@ def test_plugin_dir_is_the_only_place(project, registry, tmp_path):
 
 @pytest.mark.parametrize(
     "folder",
-    ["project/terraform.d", "home/.terraform.d", "home/.local/share/terraform", "home/share/terraform"],
+    sample(
+        ["project/terraform.d", "home/.terraform.d", "home/.local/share/terraform", "home/share/terraform"], 1
+    ),
 )
 def test_a_provider_in_a_usual_folder_is_not_looked_for_in_its_registry(project, registry, tmp_path, folder):
     registry.publish("2.0.0")
@@ -69,12 +72,15 @@ def test_a_provider_in_a_usual_folder_is_not_looked_for_in_its_registry(project,
 
 @pytest.mark.parametrize(
     ("local", "direct", "chosen"),
-    [
-        ("", "", "2.0.0"),
-        ('include = ["example.test/*/*"]', 'exclude = ["example.test/Acme/*"]', "1.0.0"),
-        ("", 'include = ["acme/widget", "*/*"]', "1.0.0"),
-        ('exclude = ["*/*/*"]', f'include = ["{WIDGET}"]\n exclude = ["{WIDGET}"]', None),
-    ],
+    sample(
+        [
+            ("", "", "2.0.0"),
+            ('include = ["example.test/*/*"]', 'exclude = ["example.test/Acme/*"]', "1.0.0"),
+            ("", 'include = ["acme/widget", "*/*"]', "1.0.0"),
+            ('exclude = ["*/*/*"]', f'include = ["{WIDGET}"]\n exclude = ["{WIDGET}"]', None),
+        ],
+        2,
+    ),
 )
 def test_include_and_exclude(project, registry, tmp_path, local, direct, chosen):
     registry.publish("2.0.0")
@@ -132,6 +138,7 @@ def test_the_shared_cache(project, registry):
         assert len(registry.downloads) == more
 
 
+@pytest.mark.full
 def test_runs_that_share_a_cache_download_once(project, registry, tmp_path):
     registry.publish("1.0.0")
     project("providers", "lock")

@@ -9,6 +9,7 @@ from mergeform.cli import downloads
 from providers.plugin.install import archives
 from tests.support.openpgp import Key
 from tests.support.provider_host import HERE, WIDGET, package, zipped
+from tests.support.sampling import sample
 
 ARCHIVE = f"/widget/1.0.0/{HERE}.zip"
 STRICT = {"OPENTOFU_ENFORCE_GPG_EXPIRATION": "true", "OPENTOFU_ENFORCE_GPG_VALIDATION": "true"}
@@ -30,16 +31,19 @@ def test_a_discovered_registry_and_either_tool_using_the_others_init(project, re
 
 @pytest.mark.parametrize(
     ("root", "child", "chosen"),
-    [
-        (None, None, "2.1.0"),
-        ("~> 1", None, "1.10.0"),
-        ("~> 1.2", ">= 1.2, != 1.10.0", "1.2.5"),
-        ("~>1.2.0, <= 1.2.5, >1", "< 2, ~> 1.2, >= 1.2.0", "1.2.5"),
-        ("=1.2", "1.2.0", "1.2.0"),
-        ("3.0.0-beta1", ">= 2", "3.0.0-beta1"),
-        (">= 3.0.0-beta1", None, None),
-        ("< 2", "> 2", None),
-    ],
+    sample(
+        [
+            (None, None, "2.1.0"),
+            ("~> 1", None, "1.10.0"),
+            ("~> 1.2", ">= 1.2, != 1.10.0", "1.2.5"),
+            ("~>1.2.0, <= 1.2.5, >1", "< 2, ~> 1.2, >= 1.2.0", "1.2.5"),
+            ("=1.2", "1.2.0", "1.2.0"),
+            ("3.0.0-beta1", ">= 2", "3.0.0-beta1"),
+            (">= 3.0.0-beta1", None, None),
+            ("< 2", "> 2", None),
+        ],
+        2,
+    ),
 )
 def test_constraints_across_modules(project, registry, root, child, chosen):
     registry.publish("1.2.0", "1.10.0", "1.2.5", "2.1.0", "3.0.0-beta1", "3.0.0-beta2")
@@ -76,15 +80,17 @@ def _signed(project, registry, keys, sign=None, env=None):
 
 @pytest.mark.parametrize(
     ("made", "said"),
-    [
-        ({"certified": 5}, ""),
-        ({"digest": "sha1"}, ""),
-        ({"life": 200}, ""),
-        ({"life": 70}, "Warning: Provider signing key has expired"),
-        ({"life": 10}, "Warning: Provider signing key has expired"),
-        ({"revoked": True}, "revoked"),
-    ],
-    ids=["renewed", "old", "alive", "expired since", "expired before", "revoked"],
+    sample(
+        [
+            pytest.param({"certified": 5}, "", id="renewed"),
+            pytest.param({"digest": "sha1"}, "", id="old"),
+            pytest.param({"life": 200}, "", id="alive"),
+            pytest.param({"life": 70}, "Warning: Provider signing key has expired", id="expired since"),
+            pytest.param({"life": 10}, "Warning: Provider signing key has expired", id="expired before"),
+            pytest.param({"revoked": True}, "revoked", id="revoked"),
+        ],
+        2,
+    ),
 )
 def test_the_life_of_a_key(project, registry, made, said):
     done = _signed(project, registry, [Key("other").armored(), registry.key.armored(**made)])
@@ -107,15 +113,17 @@ def test_a_subkey(project, registry, signs):
 
 @pytest.mark.parametrize(
     "sign",
-    [
-        lambda sums: Key("other").sign(sums),
-        lambda sums: Key().sign(sums + b"\n"),
-        lambda sums: Key().sign(sums)[:-20],
-        lambda sums: Key().sign(b"", kind=2),
-        lambda sums: b"<html>",
-        lambda sums: b"",
-    ],
-    ids=["a stranger's", "of other text", "cut short", "of no text", "not one", "empty"],
+    sample(
+        [
+            pytest.param(lambda sums: Key("other").sign(sums), id="a stranger's"),
+            pytest.param(lambda sums: Key().sign(sums + b"\n"), id="of other text"),
+            pytest.param(lambda sums: Key().sign(sums)[:-20], id="cut short"),
+            pytest.param(lambda sums: Key().sign(b"", kind=2), id="of no text"),
+            pytest.param(lambda sums: b"<html>", id="not one"),
+            pytest.param(lambda sums: b"", id="empty"),
+        ],
+        2,
+    ),
 )
 def test_a_bad_signature(project, registry, sign):
     assert "Provider signature refused" in _signed(project, registry, None, sign).err
@@ -140,22 +148,31 @@ def _swapped(registry, **answer):
 
 @pytest.mark.parametrize(
     ("spoil", "said"),
-    [
-        (_swapped, "not the one that the server gave"),
-        (lambda it: _swapped(it, shasum=True), "list of checksums does not give"),
-        (lambda it: it.host.serve("/widget/1.0.0/sums", b"0" * 64 + b"  a.zip\n"), "signature refused"),
-        (lambda it: it.publish("1.0.0", filename="other.zip"), "list of checksums does not give"),
-        (lambda it: it.publish("1.0.0", os="aix"), "in place of"),
-        (lambda it: it.publish("1.0.0", protocols=["4.0"]), "speaks protocol 4"),
-        (lambda it: it.publish("1.0.0", shasum=None), "does not follow the protocol"),
-        (lambda it: it.publish("1.0.0", download_url="file:///dev/null"), "Cannot download the provider"),
-        (lambda it: it.publish("1.0.0", archive=b"not a zip"), "not a sound zip"),
-        (lambda it: it.publish("1.0.0", archive=zipped({"README": ""})), "has no program"),
-        (lambda it: it.publish("1.0.0", archive=package(more={"../../up": ""})), "not the name of a file"),
-        (lambda it: it.host.serve(ARCHIVE, status=404), "answered 404"),
-        (lambda it: it.host.serve("/v1/providers/acme/widget/versions", b"<html>"), "does not follow"),
-        (lambda it: it.host.serve("/v1/providers/acme/widget/versions", status=404), "Provider not found"),
-    ],
+    sample(
+        [
+            (_swapped, "not the one that the server gave"),
+            (lambda it: _swapped(it, shasum=True), "list of checksums does not give"),
+            (lambda it: it.host.serve("/widget/1.0.0/sums", b"0" * 64 + b"  a.zip\n"), "signature refused"),
+            (lambda it: it.publish("1.0.0", filename="other.zip"), "list of checksums does not give"),
+            (lambda it: it.publish("1.0.0", os="aix"), "in place of"),
+            (lambda it: it.publish("1.0.0", protocols=["4.0"]), "speaks protocol 4"),
+            (lambda it: it.publish("1.0.0", shasum=None), "does not follow the protocol"),
+            (lambda it: it.publish("1.0.0", download_url="file:///dev/null"), "Cannot download the provider"),
+            (lambda it: it.publish("1.0.0", archive=b"not a zip"), "not a sound zip"),
+            (lambda it: it.publish("1.0.0", archive=zipped({"README": ""})), "has no program"),
+            (
+                lambda it: it.publish("1.0.0", archive=package(more={"../../up": ""})),
+                "not the name of a file",
+            ),
+            (lambda it: it.host.serve(ARCHIVE, status=404), "answered 404"),
+            (lambda it: it.host.serve("/v1/providers/acme/widget/versions", b"<html>"), "does not follow"),
+            (
+                lambda it: it.host.serve("/v1/providers/acme/widget/versions", status=404),
+                "Provider not found",
+            ),
+        ],
+        4,
+    ),
     ids=lambda it: it if isinstance(it, str) else "",
 )
 def test_what_a_registry_must_not_get_away_with(project, registry, spoil, said):
