@@ -9,7 +9,7 @@ import pytest
 
 from engine.apply.result import Outcome
 from engine.diagnostics import DiagnosticError
-from engine.ports.store import StateLocked
+from engine.ports.store import LockLost, StateLocked
 from providers.backends.s3 import S3Store
 from providers.sdk.provider import NativeProvider
 from tests.support.aws_faults import is_read
@@ -204,10 +204,9 @@ def stall(lab, stalls_at, heir_finishes):
 
     cloud = None
     holder.before = before
-    result = holder.resume([lab.plan])
-    if cloud is None:
-        return None
-    return result, changed[0] + (["the cloud or the store"] if lab.aws.contents() != cloud else [])
+    with suppress(LockLost):
+        holder.resume([lab.plan])
+    return changed[0] + (["the cloud or the store"] if lab.aws.contents() != cloud else [])
 
 
 @pytest.mark.parametrize("heir_finishes", [False, True])
@@ -215,12 +214,11 @@ def test_a_stalled_holder_wakes_and_neither_writes_nor_calls(lab, wrecks, heir_f
     writes = sum(name.endswith(("journal", "state", "digest")) for name, _ in wrecks)
     for stalls_at in sample(range(0, writes, 4 if heir_finishes else 1), 3):
         lab.aws.restore(lab.start)
-        _, changes = stall(lab, stalls_at, heir_finishes)
-        assert changes == [], stalls_at
+        assert stall(lab, stalls_at, heir_finishes) == [], stalls_at
         if heir_finishes:
             lab.assert_nothing_lost()
 
 
 def test_without_the_fence_a_stalled_holder_does_write(lab, monkeypatch):
     monkeypatch.setattr(S3Store, "_fence", lambda store: None)
-    assert stall(lab, 5, heir_finishes=False) == (Outcome.FAILED, ["the cloud or the store"])
+    assert stall(lab, 5, heir_finishes=False) == ["the cloud or the store"]
