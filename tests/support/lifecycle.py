@@ -30,7 +30,8 @@ def changes_of(plan):
     return {
         it["address"]: {name: it["change"].get(name) for name in fields}
         for it in plan.get("resource_changes", ())
-        if it["change"]["actions"] != ["no-op"]
+        # OpenTofu 1.11 also lists the ephemeral resources that it opens.
+        if it["change"]["actions"] not in (["no-op"], ["open"])
     }
 
 
@@ -84,7 +85,8 @@ class Stack:
         assert changes, "the step changes nothing"
         if compare:
             self.theirs("plan", "-out=theirs.plan", *flags)
-            assert changes == changes_of(json.loads(self.theirs("show", "-json", "theirs.plan").stdout))
+            theirs = changes_of(json.loads(self.theirs("show", "-json", "theirs.plan").stdout))
+            assert changes == theirs, f"We plan\n{changes}\nand OpenTofu plans\n{theirs}"
         if applier == "tofu":
             self.theirs("apply", *(["theirs.plan"] if compare else ["-auto-approve", *flags]))
         else:
