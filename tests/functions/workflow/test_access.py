@@ -16,7 +16,7 @@ from engine.values.value import SENSITIVE, string
 from functions.reports.summary import whole_diff
 from functions.stores import locations
 from functions.stores.grants import Grants
-from functions.workflow.review import review_of, unreviewed
+from functions.workflow.review import news, review_of
 from functions.workflow.settings import parse_settings
 from functions.workflow.source import Source
 from providers.aws_session import AssumeRole
@@ -418,9 +418,9 @@ def uploading(bucket, source='"../site/index.html"'):
 def test_an_object_is_uploaded_from_the_repository_as_it_was_reviewed(bench):
     bucket = bench.bucket()
     files = {"app/main.tf": uploading(bucket), "site/index.html": "reviewed"}
-    reviewed = [review_of(bench.plan(files), b"key")]
+    reviewed = review_of(bench.plan(files), b"key")
     for changed, differences in [({"other": "unrelated"}, 0), ({"site/index.html": "slipped in"}, 1)]:
-        assert len(unreviewed(review_of(bench.plan(files | changed), b"key"), reviewed)) == differences
+        assert len(news(reviewed, review_of(bench.plan(files | changed), b"key"))) == differences
     bench.apply(files)
     assert bench.aws.client("s3").get_object(Bucket=bucket, Key="o")["Body"].read() == b"reviewed"
     assert not bench.plan(files).has_changes
