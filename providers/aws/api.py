@@ -105,7 +105,9 @@ class Api:
             if refusal.matches(absent):
                 return
             reason = f"AWS to accept {name}, which fails with {code}: {public.rstrip('.')}"
-            if refusal.matches(retry) or _THROTTLED.search(code):
+            # A reply to HEAD has no body, so S3's SlowDown shows only in its status.
+            slowed = operation.startswith("head_") and code == "503"
+            if refusal.matches(retry) or _THROTTLED.search(code) or slowed:
                 raise NotYet(reason) from None
             if refusal.matches(retry_briefly):
                 raise NotYet(reason, patience=PROPAGATION_SECONDS) from None

@@ -114,7 +114,8 @@ def beset(process, chance):
     return chance.choice([None, chance.uniform(1, 8), chance.uniform(8, 100)])
 
 
-@pytest.mark.parametrize("seed", sample(range(SEEDS), 14))
+# 84 throttles a new bucket's HeadBucket.
+@pytest.mark.parametrize("seed", sorted({84, *sample(range(SEEDS), 12)}))
 def test_kills_timeouts_and_throttling(lab, seed, record_property):
     chance, saved = random.Random(seed), [lab.plan]
     way = WAYS[seed % 2]
@@ -126,7 +127,11 @@ def test_kills_timeouts_and_throttling(lab, seed, record_property):
         record_property("killed" if process.dead else str(outcome), process.throttled)
         if outcome is Outcome.COMPLETE:
             break
-    carry_on(lab, way, saved)
+    # A saved plan reports a failure that throttling caused earlier, and is then spent.
+    if way == "resume" and Process(lab).resume(saved) is Outcome.COMPLETE:
+        lab.assert_nothing_lost()
+    else:
+        carry_on(lab, way, saved)
 
 
 @pytest.mark.parametrize("way", WAYS)
