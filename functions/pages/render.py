@@ -12,7 +12,7 @@ import jinja2
 from markupsafe import Markup
 
 from functions.pages import diff, picture
-from functions.reports.sections import count_words
+from functions.pages.status import changes_in_words
 
 _FOLDER = Path(__file__).parent / "templates"
 _STYLE = (_FOLDER / "style.css").read_text(encoding="utf-8")
@@ -73,5 +73,5 @@ _TEMPLATES.filters.update(
     number="{:,}".format,
     marked=diff.marked,
     coloured=diff.coloured,
-    count_words=count_words,
+    changes_in_words=changes_in_words,
 )

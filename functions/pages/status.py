@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
+from functions.reports.sections import count_words
 from functions.stores.history import DriftRecord, RunRecord
 from functions.stores.models import StackRecord
 from functions.stores.table import Table
@@ -40,6 +41,12 @@ def stack_statuses(table: Table, repository: str) -> list[StackStatus]:
     records = {record.name: record for record in table.find(StackRecord, repository)}
     checks = {record.name: record for record in table.find(DriftRecord, repository)}
     return [StackStatus(name, records.get(name), checks.get(name)) for name in sorted({*records, *checks})]
+
+
+def changes_in_words(run: RunRecord) -> str:
+    """An apply that ended early counts what it did."""
+    done = run.kind == "apply" and run.result in ("applied", "failed", "cancelled")
+    return count_words(run.counts, done) if run.counts else ""
 
 
 @dataclass(frozen=True)

@@ -145,7 +145,7 @@ def _described(runner: Installed, record: RunRecord) -> dict[str, Any]:
 
 
 def _details(runner: Installed, record: RunRecord) -> list[Line]:
-    from functions.reports.sections import count_words
+    from functions.pages.status import changes_in_words
 
     plan = _described(runner, record)["plan"]
     facts = {
@@ -160,7 +160,7 @@ def _details(runner: Installed, record: RunRecord) -> list[Line]:
         "Ended": listing.moment(record.ended_at),
         "Result": record.result,
         "Summary": record.summary,
-        "Changes": count_words(record.counts, done=record.result == "applied") if record.counts else "",
+        "Changes": changes_in_words(record),
         "Plan": plan and f"{plan}diff.txt",
     }
     return [Line(Span(name.ljust(12), Style.STRONG), text) for name, text in facts.items() if text]

@@ -136,6 +136,13 @@ def test_older_runs_are_a_link_away_and_a_search_reads_a_bounded_number(site, mo
     assert "among the recent ones" in first and "run-0<" in second
 
 
+def test_a_failed_apply_shows_its_cause_and_what_it_did(site):
+    site.run(1, kind="apply", result="failed", summary="Quota exceeded", counts={"add": 2})
+    site.run(2, summary="3 to add", counts={"add": 3})
+    page = body(f"{site.overview}?show=runs")
+    assert [page.count(text) for text in ("Quota exceeded", "2 added", "3 to add")] == [1, 1, 1]
+
+
 def test_the_newest_records_are_read_without_the_rest(site):
     for minute in range(8):
         site.run(minute, summary="x" * 300_000)
