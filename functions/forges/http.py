@@ -1,6 +1,9 @@
 """HTTP to one forge: the credential goes to no other host, and passing failures are told from lasting."""
 
+import functools
 import json
+import os
+import ssl
 import time
 import weakref
 from collections.abc import Iterator, Mapping
@@ -36,13 +39,21 @@ class _Outage(ForgeUnavailable):
         self.maybe_done = maybe_done
 
 
+@functools.cache
+def _ssl_context(*trusted: str | None) -> ssl.SSLContext:
+    """Loading the certificates is slow. httpx reads their places from the environment; they are the key."""
+    return httpx.create_ssl_context()
+
+
 class Connection:
     """Requests to the host of `url` and no other."""
 
     def __init__(self, url: str, read_timeout: float) -> None:
         self._url = httpx.URL(url)
         self._client = httpx.Client(
-            headers={"User-Agent": "mergeform"}, timeout=httpx.Timeout(read_timeout, connect=5)
+            headers={"User-Agent": "mergeform"},
+            timeout=httpx.Timeout(read_timeout, connect=5),
+            verify=_ssl_context(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")),
         )
         self.close = weakref.finalize(self, self._client.close)
 
