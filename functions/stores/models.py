@@ -121,6 +121,8 @@ class PullRecord(Record):
     # The name of the last Posting that had plans, perhaps for an earlier head.
     posting: str | None = None
     awaits_approval: bool = False
+    # How many runs in a row have not finished this head's plan.
+    failures: int = 0
 
 
 class Posting(Record):

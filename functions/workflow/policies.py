@@ -1,7 +1,7 @@
 """Policies: CEL rules over the plan's JSON."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -58,7 +58,31 @@ def _program(expression: str) -> Any:
     # Its log lines quote the values that it works on.
     logging.getLogger("celpy").setLevel(logging.CRITICAL)
     environment = celpy.Environment()
-    return environment.program(environment.compile(expression))
+    return environment.program(
+        environment.compile(expression), {"_==_": _equality(True), "_!=_": _equality(False)}
+    )
+
+
+def _equality(wanted: bool) -> Callable[[Any, Any], Any]:
+    """In CEL, values of different types are unequal. The library fails on some, such as `a_map != null`."""
+    from celpy.celtypes import BoolType
+
+    def plain(value: Any) -> object:
+        if isinstance(value, dict):
+            return {plain(key): plain(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [plain(item) for item in value]
+        if isinstance(value, BoolType | bool):
+            return ("bool", bool(value))
+        if isinstance(value, str):
+            return str.__str__(value)
+        return int(value) if isinstance(value, int) else float(value) if isinstance(value, float) else value
+
+    def compare(left: Any, right: Any) -> Any:
+        failure = next((side for side in (left, right) if isinstance(side, Exception)), None)
+        return BoolType((plain(left) == plain(right)) == wanted) if failure is None else failure
+
+    return compare
 
 
 def check_expression(expression: str) -> str:

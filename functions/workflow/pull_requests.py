@@ -182,7 +182,7 @@ class PullRequestRun(PlanningRun):
             logger.exception("Could not comment")
             self.forge.set_status(head, comments.PLAN_CONTEXT, "error", "The run did not finish")
             if (claim := self._claim()) and claim.run == self.message.run:
-                self.records.save(claim.changed(finished=True))
+                self.records.save(claim.changed(finished=True, failures=claim.failures + 1))
 
     def _claim(self) -> PullRecord | None:
         return self.records.get(PullRecord, self.repository, str(self.number))
@@ -216,6 +216,7 @@ class PullRequestRun(PlanningRun):
             seen=dict(seen or {}),
             summary=earlier.summary if earlier else None,
             posting=earlier.posting if earlier else None,
+            failures=earlier.failures if earlier and earlier.head == pull.head_sha else 0,
         )
         self.records.save(claim)
 
@@ -243,7 +244,9 @@ class PullRequestRun(PlanningRun):
             key = keys.summary(self.repository, self.message.run)
             self.blobs.put(key, Summary(plan=summary).encode())
             comment = write_comment(self, self.number, summary)
-            claim = claim.changed(finished=True, summary=key)
+            claim = claim.changed(
+                finished=True, summary=key, failures=(claim.failures + 1) * (state == "error")
+            )
             # Only if the pull request is still open now, which proves that the comment came before any merge.
             if pull := self._as_claimed(claim):
                 posting = self._record_posting(pull, comment, summary, reviews)

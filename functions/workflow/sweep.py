@@ -15,6 +15,9 @@ from functions.workflow.messages import Trigger
 from functions.workflow.run import Run
 from functions.workflow.staleness import is_running
 
+# A plan that did not finish may have met an outage, or may never finish.
+_MAX_TRIES = 3
+
 
 def awaits_apply(checkout: Checkout, stack: Stack, record: StackRecord | None) -> bool:
     """Its plan would show the coming apply, so a drift check leaves it for next time."""
@@ -36,7 +39,9 @@ def sweep(run: Run, retry: bool) -> None:
 
 
 def _is_served(run: Run, claim: PullRecord | None) -> bool:
-    return claim is not None and (claim.finished or is_running(claim, run.services.now()))
+    if claim and claim.finished:
+        return not 0 < claim.failures < _MAX_TRIES
+    return claim is not None and is_running(claim, run.services.now())
 
 
 def _sweep_pull_requests(run: Run) -> None:

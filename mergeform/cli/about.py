@@ -51,6 +51,14 @@ def _locked_versions(session: Session) -> dict[str, str]:
         return {}
 
 
+@command("schema")
+def schema(session: Session) -> None:
+    """Print the JSON Schema of mergeform.yaml."""
+    from functions.workflow.settings_schema import json_schema
+
+    session.out.write(json.dumps(json_schema(), indent=2) + "\n")
+
+
 @command("completion")
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 def completion(session: Session, shell: str) -> None:

@@ -37,6 +37,7 @@ COMMANDS = {
     "providers": "mergeform.cli.providers:providers",
     "refresh": "mergeform.cli.planning:refresh",
     "runs": "mergeform.cli.runs:runs",
+    "schema": "mergeform.cli.about:schema",
     "stacks": "mergeform.cli.stacks:stacks",
     "state": "mergeform.cli.state:state",
     "taint": "mergeform.cli.state:taint",

@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import hmac
 import json
+import re
 import uuid
 
 import httpx
@@ -15,7 +16,7 @@ from infra.local.served import ServedRepository
 from infra.local.stack import deploy
 from tests.support.slow_aws import slow_aws
 
-REPOSITORIES = 6
+REPOSITORIES = 7
 
 
 @pytest.fixture(scope="module")
@@ -64,6 +65,18 @@ def propose(served, branch, text):
     served.repository.push(branch, {"app/main.tf": text})
     number = served.repository.open_pull(branch, branch)
     return number, served.wait_for_plan(number)
+
+
+def say(served, number, text):
+    served.repository.api("POST", f"/issues/{number}/comments", {"body": text})
+
+
+def start(stack, repository, **trigger):
+    stack.aws.client("stepfunctions").start_execution(
+        stateMachineArn=stack.outputs["StateMachineArn"],
+        input=json.dumps({"repository": repository.full_name, **trigger}),
+    )
+    stack.wait_until_idle()
 
 
 def runs_for(stack, repository):
@@ -116,7 +129,7 @@ def test_a_broken_configuration_gets_a_comment_that_the_fix_replaces(served):
     assert "var.missing" not in fixed.body
 
 
-def test_an_apply_that_differs_from_its_review_is_held_until_it_is_reviewed(served, stack):
+def test_an_apply_that_differs_from_its_review_is_held_until_a_writer_confirms(served, stack):
     ssm = stack.aws.client("ssm")
     ssm.put_parameter(Name="/held-input", Type="String", Value="reviewed")
     text = 'data "aws_ssm_parameter" "input" { name = "/held-input" }\n'
@@ -130,13 +143,14 @@ def test_an_apply_that_differs_from_its_review_is_held_until_it_is_reviewed(serv
     assert "changed-since" not in held.body
     assert values(stack, "/held") == {}
 
-    number, _ = propose(served, "second", f"# Reviewed again.\n{text}")
-    served.repository.merge(number, "squash")
+    say(served, number, "/mergeform apply")
+    stack.wait_for("the confirmed apply", lambda: values(stack, "/held") or None)
+    stack.wait_until_idle()
     assert served.wait_for_apply(number, "app").summary == "Applied: 1 added"
     assert values(stack, "/held") == {"/held/it": ("changed-since", 1)}
 
 
-def test_a_fork_is_not_planned(served, stack, gitea):
+def test_a_fork_is_planned_only_on_a_writers_word(served, stack, gitea):
     served.repository.fork(gitea.reader).push("theirs", {"app/main.tf": parameter("/fork/it")})
     number = served.repository.open_pull(f"{gitea.reader.name}:theirs", "From a fork", user=gitea.reader)
     answer = served.wait_for_plan(number)
@@ -144,6 +158,52 @@ def test_a_fork_is_not_planned(served, stack, gitea):
     assert "fork" in answer.body
     stack.wait_until_idle()
     assert {function for function, _ in logged(stack, served.repository)} == {"webhook", "plan"}
+
+    say(served, number, re.search(r"/mergeform plan \w{40}", answer.body)[0])
+    stack.wait_for("the fork's plan", lambda: served.wait_for_plan(number).state == "success" or None)
+    assert "/fork/it" in served.wait_for_plan(number).body
+
+
+MONOREPO = """
+required_approvals: 1
+policies: [{use: destroys-need-approval}]
+drift: {reconcile: true}
+stacks:
+  - path: base
+  - {path: app, inputs: {name: {stack: base, output: name}}}
+"""
+
+
+def test_dependent_stacks_are_approved_applied_in_order_and_reconciled(stack, repository, gitea):
+    repository.push("main", {"mergeform.yaml": MONOREPO})
+    stack.connect(repository)
+    served = ServedRepository(stack, repository)
+    base = parameter("/mono/base") + 'output "name" { value = aws_ssm_parameter.it.name }\n'
+    repository.push(
+        "both",
+        {"base/main.tf": base, "app/main.tf": 'variable "name" {}' + parameter("/mono/app", "var.name")},
+    )
+    number = repository.open_pull("both", "Both")
+    assert served.wait_for_plan(number).summary == "Plan: 2 to add"
+
+    def approval():
+        head = repository.api("GET", f"/pulls/{number}")["head"]["sha"]
+        statuses = repository.api("GET", f"/commits/{head}/status")["statuses"]
+        return next(it["status"] for it in statuses if it["context"] == "mergeform/approval")
+
+    assert approval() == "failure"
+    repository.approve(number, gitea.writer)
+    stack.wait_for("the approval's status", lambda: approval() == "success" or None)
+    repository.merge(number)
+    assert served.wait_for_apply(number, "app").summary == "Applied: 1 added"
+    assert values(stack, "/mono")["/mono/app"] == ("/mono/base", 1)
+    stack.wait_until_idle()
+
+    stack.aws.client("ssm").put_parameter(Name="/mono/app", Type="String", Value="by hand", Overwrite=True)
+    start(stack, repository, kind="drift")
+    assert values(stack, "/mono")["/mono/app"] == ("/mono/base", 3)
+    [issue] = repository.api("GET", "/issues?state=all&type=issues")
+    assert (issue["title"], issue["state"]) == ("Drift in app", "closed")
 
 
 @pytest.mark.full
@@ -162,13 +222,6 @@ def test_the_sweep_plans_and_applies_what_no_webhook_announced(stack, repository
 
 def test_an_apply_longer_than_an_invocation_is_suspended_and_resumed(stack, repository):
     # No webhook: a merge would start two runs, and one waiting for the lock looks like one suspended.
-    def run(**trigger):
-        stack.aws.client("stepfunctions").start_execution(
-            stateMachineArn=stack.outputs["StateMachineArn"],
-            input=json.dumps({"repository": repository.full_name, **trigger}),
-        )
-        stack.wait_until_idle()
-
     # Each waits for the one before it, so together they take longer than the function may run.
     count, timeout = 25, 24
     text = parameter("/slow/0", label="p0") + "".join(
@@ -181,9 +234,9 @@ def test_an_apply_longer_than_an_invocation_is_suspended_and_resumed(stack, repo
     ):
         repository.push("slow", {"app/main.tf": text})
         number = repository.open_pull("slow", "Slow")
-        run(kind="pull_request", number=number)
+        start(stack, repository, kind="pull_request", number=number)
         repository.merge(number)
-        run(kind="branch", branch="main")
+        start(stack, repository, kind="branch", branch="main")
     applied = ServedRepository(stack, repository).wait_for_apply(number, "app")
     assert applied.summary == f"Applied: {count} added"
     assert values(stack, "/slow") == {f"/slow/{i}": ("1", 1) for i in range(count)}

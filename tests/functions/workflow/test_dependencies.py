@@ -69,7 +69,7 @@ def test_an_output_that_the_plan_knows_is_reviewed_downstream_and_applied_in_ord
     assert [record.stack for record in runner.history("apply")] == ["network", "app", "after"]
 
     number = runner.propose({"network/main.tf": network("two")})
-    assert "### Plan: 2 to change\n" in runner.comment(number) and "after" not in runner.comment(number)
+    assert "### Plan: 2 to change\n" in runner.comment(number) and "`after`" not in runner.comment(number)
     assert "### Applied: 2 changed" in runner.merge(number) and runner.inputs() == {"a": "two"}
 
     number = runner.propose({"network/more.tf": data("m", 1)})

@@ -31,6 +31,7 @@ def test_a_warning_stops_nothing(runner):
 def test_a_denial_is_lifted_neither_by_a_confirmation_nor_by_the_same_pull_request(runner):
     runner.host.push("main", {"mergeform.yaml": RULE % "deny"})
     number = runner.propose({"app/main.tf": data("a", "forbidden")})
+    assert "could not be evaluated" not in runner.comment(number)
     assert runner.plan_status(number).description == "Plan denied by a policy: 1 to add"
     assert "**denied** `terraform_data.a`" in runner.merge(number)
     runner.command(number, "/mergeform apply")
@@ -109,3 +110,20 @@ def test_a_bad_rule_is_refused_with_its_line(text, message):
         parse_settings(text.encode(), "main")
     [diagnostic] = failure.value.diagnostics
     assert message in diagnostic.detail and diagnostic.range.line == 2
+
+
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        ("it != null && it.list != null && it.nothing == null", True),
+        ("it.half == 1 || it.one == true || it == 'text'", False),
+        ("it.one == 1.0 && it.list == ['a'] && it.list.exists(x, x != 'b')", True),
+        ("it.absent != 1", None),
+        ("it.one", None),
+    ],
+)
+def test_equality_follows_cels_definition(expression, expected):
+    from celpy.adapter import json_to_cel
+
+    subject = json_to_cel({"list": ["a"], "nothing": None, "half": 0.5, "one": 1})
+    assert _verdict(expression, {"it": subject}) is expected
