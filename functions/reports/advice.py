@@ -8,7 +8,7 @@ from functions.reports.model import StackReport
 
 DENIED = "A policy denies this plan, and no confirmation lifts that. Change the configuration, or the policy."
 OVERTAKEN = "Nothing was applied: the pull request, its base or the settings changed after the command."
-NEVER_SEEN = "It cannot be destroyed yet, since the runner has never planned it on its branch."
+NO_CONFIGURATION = "It cannot be destroyed: the runner never planned it, or that commit has left the branch."
 _AFTER_UPSTREAM = (
     "It is planned again after that is applied, and whatever is new then waits for a writer to confirm."
 )

@@ -120,7 +120,8 @@ class PullRecord(Record):
     summary: str | None = None
     # The name of the last Posting that had plans, perhaps for an earlier head.
     posting: str | None = None
-    awaits_approval: bool = False
+    # How many approvals its status says are missing.
+    lacking: int = 0
     # How many runs in a row have not finished this head's plan.
     failures: int = 0
 
@@ -177,6 +178,8 @@ class Attempt(Model):
     early: bool = False
     # To destroy a stack that `commit` no longer has: the commit whose configuration is used.
     destroy_from: str | None = None
+    # The pull request that has that configuration, where the branch never did.
+    source_pull: int | None = None
 
     @property
     def numbers(self) -> tuple[int, ...]:

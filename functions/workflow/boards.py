@@ -109,7 +109,7 @@ def _trouble(run: Run, record: StackRecord | None, finding: Finding | None) -> N
     if record is None or notice is None or notice.early or not notice.report.is_trouble:
         return None
     # Connecting a repository must not open an issue for each example folder in it.
-    told_nobody = not notice.pulls and record.applied and notice.report.kind != "waiting"
+    told_nobody = not notice.pulls and (record.applied or record.applies) and notice.report.kind != "waiting"
     return notice if finding or told_nobody else None
 
 

@@ -68,7 +68,7 @@ class BranchRun(JobRun):
             record
             for key, record in records.items()
             if key not in stacks and record.branch == branch
-            if record.outcome != "removed"
+            if (record.last and record.outcome != "removed")
             or self._has_business(record)
             or (record.resources != 0 and removals.get(key) != record.removal)
         ]

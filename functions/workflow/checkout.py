@@ -39,6 +39,13 @@ class Checkout:
             return {}
         return self.at(self.tip(branch)).stacks(self.settings, branch)
 
+    def last_configuration(self, last: Attempt) -> str | None:
+        """The commit that a stack's last attempt was planned from, if it can still be had."""
+        commit = last.destroy_from or last.commit
+        if last.source_pull and not self.git.has_commit(commit):
+            self.git.fetch_pull_request(last.source_pull)
+        return commit if self.git.has_commit(commit) else None
+
     def is_as_planned(self, stack: Stack, last: Attempt | None, now: Inventory) -> bool:
         """Whether the stack certainly has the same inputs in `now` as at its last plan on the branch."""
         if last is None or last.stack != stack or not self.git.has_commit(last.commit):

@@ -51,7 +51,7 @@ def note_job(run: JobRun, kind: RunKind, report: StackReport, result: RunResult 
 
 def note_attempt(run: Run, attempt: Attempt, report: StackReport) -> None:
     where: dict[str, Any] = {"actor": attempt.actor, "branch": attempt.stack.branch, "commit": attempt.commit}
-    told = _told(report) | {"run": attempt.run, "pulls": attempt.numbers}
+    told: dict[str, Any] = _told(report) | {"run": attempt.run, "pulls": attempt.numbers}
     note(run, "apply", _result(report), attempt.observed_at, **where, **told)
 
 

@@ -8,7 +8,6 @@ from engine.diagnostics import DiagnosticError
 from engine.values.value import Value
 from functions.forges.base import MergeConflict
 from functions.reports import advice
-from functions.reports.markdown import code
 from functions.reports.model import StackReport
 from functions.stores.history import DriftRecord
 from functions.stores.models import Attempt, Notice, Posting, Removal, ReviewedPull, Stack, StackRecord
@@ -34,6 +33,7 @@ class Proposal:
     inputs: Mapping[str, Value] = field(default_factory=dict)
     # Why a pull request authorises nothing, in Markdown.
     notes: Sequence[str] = ()
+    # Whether undoing drift needs nobody's word.
     reconciling: bool = False
 
 
@@ -131,7 +131,8 @@ class Proposer:
             return self._wait(attempt, advice.reserved(record.reserved))
         if unready or missing:
             return self._wait(attempt, advice.waits_for_apply(unready) if unready else advice.lacks(missing))
-        return Proposal(attempt, tip.source, self._orders, inputs, merges.notes, reconciling)
+        restores = stack.reconcile and not attempt.behind and record.outcome != "cancelled"
+        return Proposal(attempt, tip.source, self._orders, inputs, merges.notes, restores)
 
     def _wait(self, attempt: Attempt, reason: str) -> Message:
         record = self._book.record
@@ -160,7 +161,7 @@ class Proposer:
             if it.recorded_at <= posting.recorded_at
         ]
         reviewed = reviewed_pull(pull, postings, writers_approvals(run.forge, pull), stack.id)
-        attempt = self._attempt(stack, head, [reviewed]).changed(early=True)
+        attempt = self._attempt(stack, head, [reviewed]).changed(early=True, source_pull=pull.number)
         if record.reserved is not None and record.reserved != pull.number:
             return self._wait(attempt, advice.reserved(record.reserved))
         inputs, missing = published_inputs(run.blobs, run.repository, stack)
@@ -190,19 +191,21 @@ class Proposer:
     def _removal(self) -> Proposal | Message:
         checkout, record, last = self._checkout, self._book.record, self._book.record.last
         others = checkout.settings.branches - {self._branch}
-        if last is None or any(self._book.id in checkout.stacks(other) for other in others):
+        if (
+            last is None
+            or record.reserved
+            or any(self._book.id in checkout.stacks(other) for other in others)
+        ):
             return self._done
         choice = checkout.settings.file.removed.get(self._book.id)
         if record.outcome == "removed" and (record.resources == 0 or choice == record.removal):
             return self._done
         attempt, merges = self._on_branch(last.stack)
-        commit = last.destroy_from or last.commit
         if choice != "destroy" or record.resources == 0:
             return self._report_removal(attempt, choice if choice == "abandon" else None)
-        if not checkout.git.has_commit(commit):
-            lost = f"It cannot be destroyed: its last configuration, {code(commit[:7])}, has left the branch."
-            return self._report_removal(attempt, choice, lost)
-        attempt = attempt.changed(destroy_from=commit)
+        if (commit := checkout.last_configuration(last)) is None:
+            return self._report_removal(attempt, choice, advice.NO_CONFIGURATION)
+        attempt = attempt.changed(destroy_from=commit, source_pull=last.source_pull)
         if last.destroy_from and record.outcome != "removed" and not self._is_worth_repeating(attempt):
             return self._done
         if self._may_be_catching_up(merges):
@@ -232,7 +235,12 @@ class Proposer:
         }
         note(run, "apply", "removed", self._now, record.name, **where)
         record = record.changed(
-            outcome="removed", removal=choice, hold=None, settled_at=self._now, heeded=attempt.order
+            outcome="removed",
+            due=False,
+            removal=choice,
+            hold=None,
+            settled_at=self._now,
+            heeded=attempt.order,
         )
         self._book.save(
             with_notice(run, record, Notice(commit=attempt.commit, pulls=attempt.numbers, report=report))

@@ -113,13 +113,13 @@ def _select_removal(
 ) -> None:
     """A stack is destroyed with the configuration that the runner last saw on its branch."""
     last, resources = (record.last, record.resources) if record else (None, None)
-    commit = last and (last.destroy_from or last.commit)
-    if choice == "destroy" and resources != 0 and last and commit and checkout.git.has_commit(commit):
+    commit = checkout.last_configuration(last) if last and choice == "destroy" else None
+    if resources != 0 and last and commit:
         selection.stacks.append(JobStack(id=key, stack=last.stack, destroy_from=commit))
     else:
         report = advice.removal_report(key, resources, choice == "abandon")
         unknown = choice == "destroy" and resources != 0
-        selection.reports.append(report.changed(notes=(advice.NEVER_SEEN,)) if unknown else report)
+        selection.reports.append(report.changed(notes=(advice.NO_CONFIGURATION,)) if unknown else report)
 
 
 def _proposed(

@@ -79,6 +79,9 @@ class StackBook:
         )
         if report.kind == "applied":
             record = record.changed(unfinished=None, doubts=())
+        if attempt.early and record.reserved and (record.last is None or record.outcome == "removed"):
+            # Should the pull request be closed, this is all that is known of what it made.
+            record = record.changed(last=attempt, outcome=None, removal=None)
         if not attempt.early:
             record = record.changed(
                 branch=attempt.stack.branch,

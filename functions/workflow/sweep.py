@@ -54,7 +54,7 @@ def _sweep_pull_requests(run: Run) -> None:
             and _is_served(run, claim)
         ):
             run.launch(trigger)
-        elif claim.awaits_approval:
+        elif claim.lacking:
             run.launch(trigger.model_copy(update={"only": "approvals"}))
 
 

@@ -330,6 +330,8 @@ def test_a_declared_backend_is_honoured_and_its_state_is_never_assumed_empty(run
     assert len(json.load(s3.get_object(Bucket=name, Key="app")["Body"])["resources"]) == 1
     assert runner.blobs.get(runner.state_key()) is None
 
+    moved = f"stacks: [{{path: app, state_location: 's3://{name}/elsewhere'}}]"
+    runner.host.push("main", {"mergeform.yaml": moved})
     number = runner.propose({"app/backend.tf": backend % (name, "elsewhere", name)})
     assert f"There is no state at s3://{name}/elsewhere" in runner.comment(number)
     assert "state is missing" in runner.merge(number)

@@ -73,3 +73,16 @@ def test_it_needs_the_same_approvals_as_a_merge(runner):
     runner.host.approve(number, "writer2")
     runner.command(number, "/mergeform apply")
     assert runner.inputs() == {"a": 1}
+
+
+def test_a_new_stack_that_is_never_merged_is_not_forgotten(runner):
+    number = runner.propose({"app/main.tf": data("a", 1)})
+    runner.command(number, "/mergeform apply")
+    runner.applying().complete()
+    assert runner.open_issues() == []
+    runner.host.close_pull(number)
+    runner.applying().complete()
+    [issue] = runner.open_issues()
+    assert "leaves its 1 resource running" in issue.body
+    runner.land({"mergeform.yaml": "removed: {app: destroy}"})
+    assert runner.inputs() == {} and runner.open_issues() == []
