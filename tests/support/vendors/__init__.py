@@ -1,0 +1,1 @@
+"""Stateful fakes of four vendors' APIs, for their real provider binaries to work on."""
