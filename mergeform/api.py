@@ -16,7 +16,7 @@ from engine.config.tree import Config
 from engine.diagnostics import Diagnostic, DiagnosticError, Diagnostics, error
 from engine.plan import model
 from engine.plan.context import Context
-from engine.plan.planfile import decode_plan, encode_plan, plan_config
+from engine.plan.planfile import decode_plan, encode_plan
 from engine.plan.planner import make_plan
 from engine.plan.validate import validate
 from engine.render.diagnostics import render_diagnostic
@@ -169,7 +169,7 @@ class Stack:
     def load_plan(self, path: FilePath) -> Plan:
         with _translating():
             plan = decode_plan(read_named(Path(path), "the plan"))
-            return Plan(plan, plan_config(plan, self._folder.files, self._inputs()))
+            return Plan(plan, self._folder.planned_config(plan, self._inputs()))
 
     def apply(self, plan: Plan) -> dict[str, Any]:
         """Returns the outputs. If it raises, whatever did succeed is in the state."""

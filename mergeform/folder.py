@@ -6,7 +6,9 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from threading import Event
+from typing import TYPE_CHECKING
 
+from engine.config.crossplane.finding import has_manifests
 from engine.config.inputs import VariableInput, automatic_inputs, inputs_from_environment, inputs_from_file
 from engine.config.loader import is_config_file
 from engine.config.static import BackendSettings, load_backend, load_config
@@ -19,8 +21,12 @@ from mergeform.backend_record import BackendRecord, read_record, record_for, wri
 from mergeform.disk import read_named, write_whole
 from providers.backends.base import DEFAULT_WORKSPACE, Backend, check_workspace
 from providers.backends.registry import open_backend
+from providers.crossplane.catalog import native_kinds
 from providers.plugin.install.reporting import SILENT, Reporter
 from providers.sources.installer import WorkingFiles
+
+if TYPE_CHECKING:
+    from engine.plan.model import Plan
 
 CHANGED_BACKEND_ADVICE = (
     'Run "mergeform init -migrate-state" to copy the state to the new backend, or '
@@ -43,7 +49,7 @@ class WorkingFolder:
 
     @property
     def has_configuration(self) -> bool:
-        return any(map(is_config_file, self.files.names(".")))
+        return any(map(is_config_file, self.files.names("."))) or has_manifests(self.files, ".")
 
     @property
     def workspace(self) -> str:
@@ -72,7 +78,12 @@ class WorkingFolder:
         # Planning an empty folder would propose to destroy everything.
         if not (may_be_empty or self.has_configuration):
             raise error("No configuration files", f"{self.path} has no .tf files. Is it the right folder?")
-        return load_config(self.files, inputs, self.workspace)
+        return load_config(self.files, inputs, self.workspace, kinds=native_kinds)
+
+    def planned_config(self, plan: "Plan", inputs: Sequence[VariableInput]) -> Config:
+        from engine.plan.planfile import plan_config
+
+        return plan_config(plan, self.files, inputs, native_kinds)
 
     def backend_block(self, inputs: Sequence[VariableInput]) -> BackendSettings | None:
         return load_backend(self.files, inputs, self.workspace) if self.has_configuration else None

@@ -21,6 +21,7 @@ from mergeform.disk import read_named
 from mergeform.folder import CHANGED_BACKEND_ADVICE, WorkingFolder, holds_anything, stranded_workspaces
 from mergeform.runs import Locking
 from providers.backends.base import Backend
+from providers.crossplane.catalog import native_kinds
 from providers.sources.installer import ModuleInstaller
 
 
@@ -44,7 +45,7 @@ def install_modules(
 ) -> list[Config]:
     """The root configuration, and then those that test files run."""
     installer = ModuleInstaller(folder.path, folder.environ, upgrade, report)
-    config = load_config(folder.files, inputs, folder.workspace, installer.locate)
+    config = load_config(folder.files, inputs, folder.workspace, installer.locate, kinds=native_kinds)
     # A test file that cannot be read stops `test`, and need not stop anything else.
     unreadable = Diagnostics()
     suite_files = read_suite_files(folder.files, test_directory, unreadable)

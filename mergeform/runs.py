@@ -87,9 +87,8 @@ def plan_options(
 def store_of_plan(folder: WorkingFolder, plan: Plan, inputs: Sequence[VariableInput]) -> StateStore:
     """By the configuration and the workspace that the plan was made with."""
     from engine.config.static import backend_settings
-    from engine.plan.planfile import plan_config
 
-    store = folder.backend(backend_settings(plan_config(plan, folder.files, inputs))).store(plan.workspace)
+    store = folder.backend(backend_settings(folder.planned_config(plan, inputs))).store(plan.workspace)
     if plan.workspace != folder.workspace:
         detail = f'It was made for the workspace "{plan.workspace}", and "{folder.workspace}" is selected.'
         raise error("Saved plan is for another workspace", detail)
@@ -107,7 +106,8 @@ def apply(
     """A state that the backend would not take is kept in a file. `saved` is false only if that failed too."""
     from engine.apply.applier import apply_plan
 
-    result = apply_plan(plan, store, lock, context, folder.files, inputs)
+    config = folder.planned_config(plan, inputs)
+    result = apply_plan(plan, store, lock, context, folder.files, inputs, config=config)
     if result.saved:
         return result
     names = (f"errored{f'.{number}' if number else ''}.tfstate" for number in count())

@@ -19,3 +19,5 @@ class Confinement:
     remote_outputs: Callable[[str, Mapping[str, Any], str | None], Mapping[str, StoredOutput]]
     # Refuses a role that the stack may not assume, and adds the runner's denials to one that it may.
     admit_role: Callable[["AssumeRole"], "AssumeRole"]
+    # A Secrets Manager secret's text. Refuses one that the repository is not granted.
+    secret: Callable[[str], str] | None = None

@@ -31,11 +31,39 @@ def _ionos(surroundings: Surroundings) -> Provider:
     return IonosProvider(surroundings)
 
 
+def _crossplane(surroundings: Surroundings) -> Provider:
+    from providers.crossplane.provider import CrossplaneProvider
+
+    return CrossplaneProvider(surroundings)
+
+
+def _cloudstack(surroundings: Surroundings) -> Provider:
+    from providers.cloudstack.provider import CloudstackProvider
+
+    return CloudstackProvider(surroundings)
+
+
+def _dnsimple(surroundings: Surroundings) -> Provider:
+    from providers.dnsimple.provider import DnsimpleProvider
+
+    return DnsimpleProvider(surroundings)
+
+
+def _mailgun(surroundings: Surroundings) -> Provider:
+    from providers.mailgun.provider import MailgunProvider
+
+    return MailgunProvider(surroundings)
+
+
 NATIVE: Mapping[ProviderSource, Callable[[Surroundings], Provider]] = {
     BUILTIN_PROVIDER: _terraform,
     parse_provider_source("hashicorp/aws"): _aws,
     parse_provider_source("hashicorp/null"): _null,
+    parse_provider_source("mergeform/crossplane"): _crossplane,
     parse_provider_source("mergeform/ionos"): _ionos,
+    parse_provider_source("cloudstack/cloudstack"): _cloudstack,
+    parse_provider_source("dnsimple/dnsimple"): _dnsimple,
+    parse_provider_source("wgebis/mailgun"): _mailgun,
     # OpenTofu's registry offers the same two under its own name.
     parse_provider_source("opentofu/aws"): _aws,
     parse_provider_source("opentofu/null"): _null,

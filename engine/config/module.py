@@ -107,6 +107,17 @@ class ProvisionerBlock:
 
 
 @dataclass(frozen=True)
+class Policy:
+    """What a Crossplane manifest allows."""
+
+    creates: bool = True
+    updates: bool = True
+    deletes: bool = True
+    # The id that the object must have.
+    external_name: str | None = None
+
+
+@dataclass(frozen=True)
 class Lifecycle:
     create_before_destroy: bool = False
     prevent_destroy: bool = False
@@ -115,6 +126,7 @@ class Lifecycle:
     replace_triggered_by: tuple[Expression, ...] = ()
     preconditions: tuple[Condition, ...] = ()
     postconditions: tuple[Condition, ...] = ()
+    policy: Policy = Policy()
 
     @property
     def conditions(self) -> tuple[Condition, ...]:

@@ -15,7 +15,7 @@ class SnapshotFiles:
         self._live = live
         self._answers: dict[str, dict[str, Any]] = {
             question: dict((snapshot or {}).get(question, {}))
-            for question in ("read", "names", "kind", "absolute", "home")
+            for question in ("read", "names", "kind", "absolute", "home", "survey")
         }
         self._contents = {path: base64.b64decode(data) for path, data in self._answers.pop("read").items()}
         self._digests: dict[str, str] = {}
@@ -45,6 +45,10 @@ class SnapshotFiles:
 
     def home(self) -> str:
         return str(self._ask("home", "", lambda _: self._live.home()))
+
+    def survey(self, folder: str, look: Callable[[Files, str], Any]) -> Any:
+        """Keeps what `look` concludes, as JSON data, and not the files that it read."""
+        return self._ask("survey", folder, lambda _: look(self._live, folder))
 
     def take_reads(self) -> list[str]:
         """A digest for each file that was read since the last call."""

@@ -8,6 +8,7 @@ from typing import Any
 
 from engine.addresses import ModulePath
 from engine.config.calls import check_call
+from engine.config.crossplane.finding import survey
 from engine.config.early import EarlyScope
 from engine.config.inputs import VariableInput, check_declared
 from engine.config.loader import load_module
@@ -16,10 +17,11 @@ from engine.config.module import Module, ModuleCall, Variable
 from engine.config.snapshot import SnapshotFiles
 from engine.config.sources import is_local, masked
 from engine.config.tree import Config, ModuleLocator, ModuleRequest
-from engine.diagnostics import DiagnosticError, Diagnostics, Range, error
+from engine.diagnostics import DiagnosticError, Diagnostics, Range, error, warning
 from engine.eval.expressions import evaluate
 from engine.eval.functions.table import FunctionContext, builtin_functions
 from engine.ports.files import Files
+from engine.ports.kinds import Catalog
 from engine.syntax.body import Expression
 from engine.values.codec import to_data
 from engine.values.types import STRING
@@ -41,18 +43,22 @@ def load_config(
     workspace: str = "default",
     locate: ModuleLocator | None = None,
     root_folder: str = ".",
+    kinds: Catalog | None = None,
 ) -> Config:
     snapshot = files if isinstance(files, SnapshotFiles) else SnapshotFiles(files)
     locate = locate or installed_modules(snapshot)
     load = cache(lambda folder: load_module(snapshot, folder))
     found = Diagnostics()
-    modules: dict[ModulePath, Module] = {(): load(root_folder)}
+    modules: dict[ModulePath, Module] = {(): load_module(snapshot, root_folder)}
+    composed = _lower_manifests(modules[()], snapshot, kinds, found)
     waiting: list[tuple[ModulePath, EarlyScope]] = [
         ((), _root_scope(modules[()], snapshot, inputs, workspace))
     ]
     for path, scope in waiting:
         found.add(*scope.module.warnings)
         for name, call in scope.module.calls.items():
+            if (*path, name) in composed:
+                continue
             if len(path) >= MAX_MODULE_DEPTH or len(modules) > MAX_MODULE_CALLS:
                 detail = (
                     f"Modules may nest {MAX_MODULE_DEPTH} deep, with {MAX_MODULE_CALLS:,} calls in all. "
@@ -67,13 +73,32 @@ def load_config(
                 )
             else:
                 modules[(*path, name)] = module
+                if snapshot.survey(module.folder, survey)[0]:
+                    detail = f"Those in {module.folder} have no effect: only the root module's are read."
+                    found.add(warning("Crossplane manifests in a module", detail, call.range))
                 waiting.append(((*path, name), scope.child(call, module)))
-    config = Config(modules, snapshot, workspace, inputs)
+    config = Config(modules | composed, snapshot, workspace, inputs)
     for path in filter(None, modules):
         check_call(config, path, found)
     check_declared(inputs, config.root.variables, found)
     found.raise_errors()
     return replace(config, warnings=list(found))
+
+
+def _lower_manifests(
+    root: Module, files: SnapshotFiles, kinds: Catalog | None, found: Diagnostics
+) -> dict[ModulePath, Module]:
+    """Adds to `root`, and gives the modules of its composites."""
+    present, unreadable = files.survey(root.folder, survey)
+    for path in unreadable:
+        found.add(warning("Unreadable YAML file", f"If {path} is a Crossplane manifest, it has no effect."))
+    if not present:
+        return {}
+    if kinds is None:
+        raise error("Manifests cannot be read here", f"{root.folder} has Crossplane manifests.")
+    from engine.config.crossplane.lowering import lower_manifests
+
+    return lower_manifests(root, files, kinds())
 
 
 def _root_scope(root: Module, files: Files, inputs: Sequence[VariableInput], workspace: str) -> EarlyScope:

@@ -53,6 +53,8 @@ class Reason(StrEnum):
     CONFIG_UNKNOWN = "read_because_config_unknown"
     DEPENDENCY_PENDING = "read_because_dependency_pending"
     CHECK_NESTED = "read_because_check_nested"
+    # Ours alone.
+    DELETION_POLICY = "update_because_deletion_policy"
 
 
 @dataclass(frozen=True, slots=True)

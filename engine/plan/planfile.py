@@ -30,6 +30,7 @@ from engine.plan.model import (
 )
 from engine.plan.packing import Packer, Unpacker, pack_block, pack_path, unpack_block, unpack_path
 from engine.ports.files import Files
+from engine.ports.kinds import Catalog
 from engine.schema import ResourceSchema
 from engine.state.codec import state_from_data, state_to_data
 from engine.values.errors import ValueProblem
@@ -206,8 +207,12 @@ def _unpack_change(data: dict[str, Any], unpacker: Unpacker) -> Change:
     )
 
 
-def plan_config(plan: Plan, files: Files, inputs: Sequence[VariableInput] = ()) -> Config:
+def plan_config(
+    plan: Plan, files: Files, inputs: Sequence[VariableInput] = (), kinds: Catalog | None = None
+) -> Config:
     """The configuration as it was planned. `inputs` count only for variables that the plan does not hold."""
     planned = [input_from_value(name, value) for name, value in plan.variables.items()]
-    config = load_config(SnapshotFiles(files, plan.snapshot), [*inputs, *planned], plan.workspace)
+    config = load_config(
+        SnapshotFiles(files, plan.snapshot), [*inputs, *planned], plan.workspace, kinds=kinds
+    )
     return replace(config, warnings=())

@@ -4,16 +4,21 @@ from dataclasses import replace
 
 from engine.addresses import InstanceAddress, ObjectAddress
 from engine.diagnostics import error
-from engine.plan import provisioning
+from engine.plan import policies, provisioning
 from engine.plan.evaluation import Evaluation
 from engine.plan.model import Action, Change, Reason
 from engine.plan.refresh import Existing
+from engine.state.model import StoredObject
 from engine.values.value import null
 
 
-def removal(walk: Evaluation, address: ObjectAddress, existing: Existing, reason: Reason | None) -> Change:
+def removal(
+    walk: Evaluation, address: ObjectAddress, stored: StoredObject, existing: Existing, reason: Reason | None
+) -> Change:
     block = provisioning.removal_of(walk.config, address.instance)
-    action = Action.FORGET if block and not block[0].destroy else Action.DELETE
+    resource = walk.config.resource(address.instance.config)
+    is_kept = not block[0].destroy if block else policies.is_kept(resource, stored)
+    action = Action.FORGET if is_kept else Action.DELETE
     after = null(existing.marked.type)
     return Change(
         address.instance, existing.provider, action, existing.marked, after, address.deposed, reason

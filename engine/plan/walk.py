@@ -22,7 +22,7 @@ from engine.config.refactoring import imported_resource, importing_provider
 from engine.config.tree import Config
 from engine.diagnostics import Diagnostic, DiagnosticError, Diagnostics, error, warning
 from engine.eval.functions.table import FunctionContext
-from engine.plan import changes, doubts, imports, removals, triggers
+from engine.plan import changes, doubts, imports, policies, removals, triggers
 from engine.plan.blame import Blame
 from engine.plan.context import Context
 from engine.plan.evaluation import Evaluation
@@ -312,7 +312,7 @@ class Walk(Evaluation):
         reason = (
             None if destroying or address.deposed else removals.why_orphaned(self, address.instance, moved)
         )
-        self._add(removals.removal(self, address, self.refresher.existing[address], reason))
+        self._add(removals.removal(self, address, stored, self.refresher.existing[address], reason))
 
     def _fetch_imports(self, scopes: Mapping[InstanceAddress, Scope]) -> Work[dict[InstanceAddress, str]]:
         fetched = {}
@@ -349,7 +349,9 @@ class Walk(Evaluation):
         change = yield from changes.managed_change(self, instance, self.refresher.existing.get(at), forced)
         self.values[address] = change.after
         instance.check_after(self.checks, change.after)
-        self._add(replace(change, import_id=import_id) if import_id else change)
+        change = replace(change, import_id=import_id) if import_id else change
+        change = policies.allowed(instance.resource, stored, change)
+        self._add(change)
         if stored and change.action is Action.NO_OP:
             self.state.put(at, self.placed(instance, stored))
 

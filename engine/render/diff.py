@@ -124,6 +124,7 @@ def _reason(change: Change) -> str | None:
         Reason.EACH_KEY: f"because key {format_key(key)} is not in for_each map",
         Reason.NOT_ENABLED: "because enabled is false",
         Reason.NO_MOVE_TARGET: f"because it was moved to {address}, which is not in configuration",
+        Reason.DELETION_POLICY: "only to record its deletion policy in the state",
         Reason.CONFIG_UNKNOWN: "config refers to values not yet known",
         Reason.DEPENDENCY_PENDING: "depends on a resource or a module with changes pending",
         Reason.CHECK_NESTED: "config will be reloaded to verify a check block",

@@ -43,6 +43,15 @@ class _Open:
 
 
 def parse_yaml(file: SourceFile) -> Expression:
+    first, *others = parse_documents(file) or [Blank(Range(file, 0, 0), NULL)]
+    if others:
+        detail = 'A file holds one document. Remove the "---", or move what follows it to another file.'
+        raise error("More than one YAML document", detail, others[0].range)
+    return first
+
+
+def parse_documents(file: SourceFile) -> list[Expression]:
+    """Without the empty ones."""
     builder = _Builder(file)
     try:
         for event in yaml.parse(file.text, Loader=yaml.CSafeLoader):
@@ -55,7 +64,7 @@ def parse_yaml(file: SourceFile) -> Expression:
     except yaml.reader.ReaderError as problem:
         at = len(file.text.encode()[: problem.position].decode(errors="ignore"))
         raise error(_INVALID, "Control characters are not allowed.", builder.span(at, at + 1)) from None
-    return builder.root
+    return builder.documents
 
 
 def _advice(where: Range) -> str:
@@ -74,7 +83,7 @@ class _Builder:
         self._anchors: dict[str, _Built] = {}
         self._aliased_values = 0
         self._characters = len(file.text)
-        self.root: Expression = Blank(Range(file, 0, 0), NULL)
+        self.documents: list[Expression] = []
 
     def span(self, start: int, end: int) -> Range:
         size = len(self._file.text)
@@ -102,11 +111,8 @@ class _Builder:
             self._anchors[anchor] = built
         if self._open:
             self._open[-1].children.append(built)
-        elif isinstance(self.root, Blank):
-            self.root = built.value
         elif not isinstance(built.value, Blank):
-            detail = 'A file holds one document. Remove the "---", or move what follows it to another file.'
-            raise error("More than one YAML document", detail, built.value.range)
+            self.documents.append(built.value)
 
     def _scalar(self, event: Any, where: Range) -> Expression:
         text = event.value

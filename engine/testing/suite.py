@@ -13,6 +13,7 @@ from engine.config.static import load_config
 from engine.config.tree import Config, ModuleLocator, ModuleRequest
 from engine.diagnostics import DiagnosticError, Diagnostics, error
 from engine.ports.files import Files
+from engine.ports.kinds import Catalog
 from engine.testing.model import ModuleChoice, RunBlock, SuiteFile
 from engine.testing.reader import read_suite_file
 
@@ -72,10 +73,11 @@ def load_under_test(
     workspace: str,
     locate: ModuleLocator | None = None,
     folder: str = ".",
+    kinds: Catalog | None = None,
 ) -> Config:
     """A value that this module does not declare may be meant for another one, or for the test files."""
     declared = load_module(files, folder).variables
-    return load_config(files, [it for it in inputs if it.name in declared], workspace, locate, folder)
+    return load_config(files, [it for it in inputs if it.name in declared], workspace, locate, folder, kinds)
 
 
 def _install_path(file: SuiteFile, run: RunBlock) -> ModulePath:

@@ -90,7 +90,12 @@ class AwsCloud:
 
     def providers(self, scope: Scope, files: Files, write: bool) -> Providers:
         identity = self.identity(scope, write)
-        confinement = Confinement(files, self._states(scope, write=False).outputs, identity.admit_role)
+        confinement = Confinement(
+            files,
+            self._states(scope, write=False).outputs,
+            identity.admit_role,
+            lambda name: identity.secret(Secret(secret=name)),
+        )
         return ProviderRegistry(
             identity.environment, confined=True, aws_session=identity.session, confinement=confinement
         )

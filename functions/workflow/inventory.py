@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
 
+from engine.config.crossplane.finding import has_manifests, may_be_manifest
 from engine.config.loader import is_config_file, load_module
 from engine.diagnostics import DiagnosticError, error
 from engine.eval.expressions import evaluate_constant
@@ -75,7 +76,7 @@ class Inventory:
 
     def matches(self, entry: StackSettings) -> list[str]:
         if not entry.is_glob:
-            return [entry.path] if self._config_files(entry.path) else []
+            return [entry.path] if self._config_files(entry.path) or self._has_manifests(entry.path) else []
         return [path for path in self._roots if matches(entry.path, path)]
 
     def touch(self, stack: Stack, before: "Inventory", questions: Sequence[Question] | None = None) -> Touch:
@@ -106,8 +107,10 @@ class Inventory:
 
     @cached_property
     def _roots(self) -> list[str]:
-        places = map(posixpath.split, self.source.tree.entries)
+        places = list(map(posixpath.split, self.source.tree.entries))
         folders = {folder or "." for folder, name in places if is_config_file(name)}
+        with_yaml = {folder or "." for folder, name in places if may_be_manifest(name)}
+        folders.update(filter(self._has_manifests, with_yaml - folders))
         visible = {path for path in folders if not any(part.startswith(".") for part in _segments(path))}
         called = {module for path in visible for module in self._modules(path)[1:]}
         return sorted(visible - called)
@@ -123,6 +126,9 @@ class Inventory:
             return self._files.kind(path) != "folder"
         except OSError:
             return True
+
+    def _has_manifests(self, folder: str) -> bool:
+        return bool(self._names(folder)) and has_manifests(self._files, folder)
 
     def _config_files(self, folder: str) -> list[str]:
         return [posixpath.join(folder, name) for name in self._names(folder) if is_config_file(name)]

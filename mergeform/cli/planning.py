@@ -15,7 +15,7 @@ from engine.diagnostics import Diagnostic, DiagnosticError, Diagnostics, error
 from engine.plan.context import Context
 from engine.plan.doubts import in_doubt
 from engine.plan.model import Plan, PlanMode, PlanOptions, count_changes
-from engine.plan.planfile import decode_plan, encode_plan, plan_config
+from engine.plan.planfile import decode_plan, encode_plan
 from engine.plan.planner import make_plan
 from engine.ports.store import Lock, StateStore
 from engine.render.plan import apply_summary
@@ -108,7 +108,7 @@ def apply(session: Session, plan_file: str | None, auto_approve: bool, **mode: A
         raise error("A saved plan cannot be changed", "Give the flags that shape a plan to the plan command.")
     saved = decode_plan(read_named(session.folder.resolve(plan_file), "the plan"))
     session.ask_for_variables(only_ephemeral=True)
-    _check_variables(saved, plan_config(saved, session.folder.files, session.inputs), session.explicit_inputs)
+    _check_variables(saved, session.folder.planned_config(saved, session.inputs), session.explicit_inputs)
     store = runs.store_of_plan(session.folder, saved, session.inputs)
     with session.locking.hold(store, "OperationTypeApply") as lock, session.context() as context:
         return _apply(session, saved, store, lock, context)

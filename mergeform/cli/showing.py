@@ -86,12 +86,12 @@ def _show_state(session: Session, state: State, as_json: bool) -> None:
 
 
 def _show_plan(session: Session, data: bytes, as_json: bool) -> None:
-    from engine.plan.planfile import decode_plan, plan_config
+    from engine.plan.planfile import decode_plan
     from engine.render.json_plan import plan_to_json
 
     plan = decode_plan(data)
     if as_json:
-        _print_json(session, plan_to_json(plan, plan_config(plan, session.folder.files, session.inputs)))
+        _print_json(session, plan_to_json(plan, session.folder.planned_config(plan, session.inputs)))
     else:
         session.view.plan(plan)
 

@@ -21,6 +21,7 @@ from mergeform.cli.session import Session
 from mergeform.cli.showing import schemas
 from mergeform.cli.test_view import JsonSuiteView, SuiteView, TextSuiteView, left_behind
 from mergeform.disk import write_whole
+from providers.crossplane.catalog import native_kinds
 from providers.sources.local import LocalFiles
 
 
@@ -40,7 +41,7 @@ def test(session: Session, wanted: tuple[str, ...], test_directory: str, verbose
         )
     elif test_directory != DEFAULT_DIRECTORY:
         session.view.diagnostics([warning("Test directory does not exist", f"There is no {test_directory}.")])
-    config = load_under_test(folder.files, inputs, folder.workspace)
+    config = load_under_test(folder.files, inputs, folder.workspace, kinds=native_kinds)
     found = Diagnostics()
     suite_files = read_suite_files(folder.files, test_directory, found)
     found.raise_errors()

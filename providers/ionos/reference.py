@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 
 from engine.addresses import Mode
-from providers.ionos.crossplane import API_VERSION, KINDS
+from providers.ionos.crossplane import FAMILY, KINDS
 from providers.ionos.provider import TYPES
 from providers.ionos.resource import IonosResource
 from providers.sdk.reference import reference_pages, write_pages
@@ -19,10 +19,10 @@ def pages() -> dict[str, str]:
 
 def _opening(definition: type[IonosResource]) -> Iterator[str]:
     [((group, name), kind)] = [entry for entry in KINDS.items() if TYPES[entry[1].type] is definition]
-    import_id = "/".join((part or "id").upper() for part in kind.import_id)
+    import_id = "/".join((*definition.parents(), kind.identified_by or "id")).upper()
     found = "in the log of requests" if definition.tracked else "by its name"
     yield (
-        f"Crossplane's `{name}` in `{group}/{API_VERSION}`. Imported by `{import_id}`. "
+        f"Crossplane's `{name}` in `{group}/{FAMILY.version}`. Imported by `{import_id}`. "
         "An [interrupted create](../README.md#interrupted-creates) is found "
         f"{'by its address' if kind.identified_by else found}."
     )

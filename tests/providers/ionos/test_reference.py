@@ -3,8 +3,10 @@ from pathlib import Path
 
 import pytest
 
+from engine.config.crossplane.documents import snake_case
+from engine.ports.kinds import Reference
 from providers.ionos import connection
-from providers.ionos.crossplane import KINDS, SETTINGS, Reference, snake_case
+from providers.ionos.crossplane import FAMILY, KINDS
 from providers.ionos.provider import TYPES, IonosProvider
 from providers.ionos.reference import pages
 
@@ -38,14 +40,17 @@ def holder(kind, path):
 
 def test_the_crossplane_table_fits_the_types():
     assert sorted(kind.type for kind in KINDS.values()) == sorted(TYPES)
-    assert set(SETTINGS.values()) <= set(IonosProvider.settings)
+    assert set(FAMILY.settings) <= set(IonosProvider.settings)
     for kind in KINDS.values():
         for path, rule in kind.irregular.items():
             assert rule.argument in holder(kind, path)
             assert not isinstance(rule, Reference) or rule.target in KINDS
-        for path in kind.secrets:
-            assert holder(kind, path)[snake_case(path.rpartition(".")[2])].sensitive
-        named = {*kind.connection.values(), *kind.defaults, *kind.import_id} - {None}
+        named = {
+            *kind.connection.values(),
+            *kind.defaults,
+            kind.identified_by,
+            *map(snake_case, kind.spellings),
+        } - {None}
         assert named <= set(holder(kind, ""))
 
 

@@ -1,0 +1,1 @@
+"""Crossplane manifests, lowered to the declarations that HCL gives."""

@@ -1,0 +1,80 @@
+"""The documents of a folder that concern us, sorted by what they are."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from engine.config.crossplane.documents import Node, belongs, key_of, read_documents, split_version
+from engine.config.crossplane.finding import DOMAINS, mentions, seems_to_declare, yaml_files
+from engine.config.loader import read_file
+from engine.diagnostics import DiagnosticError, Diagnostics, did_you_mean
+from engine.ports.files import Files
+from engine.ports.kinds import Family, Key, Kind
+
+DEFINITION = ("apiextensions.crossplane.io", "CompositeResourceDefinition")
+COMPOSITION = ("apiextensions.crossplane.io", "Composition")
+_SECRET = ("", "Secret")
+_ONLY_OURS = ("forProvider", "compositionRef", "compositionSelector")
+
+
+@dataclass
+class Documents:
+    definitions: list[Node] = field(default_factory=list)
+    compositions: list[Node] = field(default_factory=list)
+    secrets: list[Node] = field(default_factory=list)
+    # Managed resources, ProviderConfigs, composites, claims, and kinds that we lack.
+    objects: list[Node] = field(default_factory=list)
+
+
+def read_folder(files: Files, folder: str) -> Documents:
+    parsed: list[Node] = []
+    broken: list[tuple[bytes, DiagnosticError]] = []
+    for path in yaml_files(files, folder):
+        data = read_file(files, path)
+        try:
+            parsed += read_documents(path, data)
+        except DiagnosticError as failure:
+            broken.append((data, failure))
+    sorted_ = Documents()
+    groups = (it.peek("spec", "group") for it in parsed if key_of(it) == DEFINITION)
+    domains = (*DOMAINS, *(group for group in groups if isinstance(group, str) and group))
+    found = Diagnostics()
+    for data, problem in broken:
+        if mentions(data, domains) and seems_to_declare(data, domains):
+            found.add(*problem.diagnostics)
+    found.raise_errors()
+    special = {DEFINITION: sorted_.definitions, COMPOSITION: sorted_.compositions, _SECRET: sorted_.secrets}
+    for document in parsed:
+        if key_of(document) in special:
+            special[key_of(document)].append(document)
+        elif belongs(document, domains) or any(document.peek("spec", name) for name in _ONLY_OURS):
+            sorted_.objects.append(document)
+    return sorted_
+
+
+def check_version(document: Node, *versions: str) -> None:
+    if split_version(document["apiVersion"].text())[1] not in versions:
+        detail = f"A {document['kind'].text()} has the version {' or '.join(versions)}."
+        raise document["apiVersion"].problem(detail, "Unsupported version")
+
+
+def kind_of(document: Node, families: Sequence[Family], others: Sequence[Key]) -> tuple[Family, Kind]:
+    """`others` are the remaining kinds that this folder could have meant."""
+    if not (document["apiVersion"] and document["kind"]):
+        document.only("apiVersion", "kind", "metadata", "spec")
+    document["apiVersion"].text()
+    document["kind"].text()
+    key = group, name = key_of(document)
+    for family in families:
+        if key in family.kinds:
+            check_version(document, family.version)
+            return family, family.kinds[key]
+    known = [*others, *(it for family in families for it in family.kinds)]
+    advice = did_you_mean(name, (it[1] for it in known if it[0] == group))
+    with suppress(StopIteration):
+        advice = f" There is one in {next(it[0] for it in known if it[1] == name)}."
+    if group == "pkg.crossplane.io":
+        advice = " It sets up a cluster, which is not needed: move it out of this folder."
+    elif not group.endswith(DOMAINS) and not advice:
+        advice = " A claim needs its CompositeResourceDefinition in the same folder."
+    raise document["kind"].problem(f'There is no kind "{name}" in {group}.{advice}', "Unsupported kind")

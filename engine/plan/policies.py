@@ -1,0 +1,57 @@
+"""What a manifest's policies allow to be done to its object."""
+
+from dataclasses import replace
+
+from engine.config.module import Resource
+from engine.diagnostics import error
+from engine.plan.model import Action, Change, Reason
+from engine.plan.objects import same
+from engine.state.model import StoredObject
+
+# In the state, so that it outlasts the manifest.
+_KEPT = "skip_destroy"
+
+
+def is_kept(resource: Resource | None, stored: StoredObject | None) -> bool:
+    """Whether the object is to be forgotten, and not deleted."""
+    if resource:
+        return not resource.lifecycle.policy.deletes
+    return bool(stored and stored.extra.get(_KEPT))
+
+
+def with_policy(resource: Resource, stored: StoredObject) -> StoredObject:
+    if (kept := is_kept(resource, None)) == is_kept(None, stored):
+        return stored
+    others = {name: item for name, item in stored.extra.items() if name != _KEPT}
+    return replace(stored, extra=others | ({_KEPT: True} if kept else {}))
+
+
+def allowed(resource: Resource, stored: StoredObject | None, change: Change) -> Change:
+    policy, action = resource.lifecycle.policy, change.action
+
+    def refuse(detail: str) -> Exception:
+        return error("Not allowed by the manifest", detail, resource.range)
+
+    if policy.external_name and stored and stored.attributes.get("id") != policy.external_name:
+        raise refuse(
+            f'Its external name is "{policy.external_name}", but the state has another object. To adopt '
+            f'that one, first run "mergeform state rm {change.address}".'
+        )
+    if action is Action.CREATE and not policy.creates:
+        raise refuse("The object does not exist, and the manifest is paused or its policies lack Create.")
+    if action.replaces and not (policy.creates and policy.deletes):
+        raise refuse("The object would have to be replaced, which needs both Create and Delete.")
+    if action.replaces and policy.external_name:
+        raise refuse("The object would have to be replaced. To allow that, remove its external name.")
+    is_forbidden = action is Action.UPDATE and not policy.updates
+    # Where only marks differ, nothing is called.
+    if is_forbidden and not same(change.after.deeply_unmarked(), change.before.deeply_unmarked()):
+        raise refuse("The object needs an update, and the manifest is paused or its policies lack Update.")
+    # A plan without changes may never be applied, and the state would not learn of the policy.
+    if (
+        action is Action.NO_OP
+        and change.import_id is None
+        and is_kept(resource, None) != is_kept(None, stored)
+    ):
+        return replace(change, action=Action.UPDATE, reason=Reason.DELETION_POLICY)
+    return change

@@ -1,0 +1,1 @@
+"""What Crossplane manifests need from the outside: the kinds, and secrets."""
