@@ -30,6 +30,7 @@ from engine.plan.namespace import Namespace, Scope, World
 from engine.plan.nodes import Kind, Node
 from engine.plan.objects import as_remote, marked
 from engine.plan.origins import Origins, is_hidden
+from engine.plan.policies import with_policy
 from engine.plan.pool import ProviderPool
 from engine.plan.proposal import with_computed_unknown
 from engine.plan.scheduler import Work, call, outcome_of
@@ -271,7 +272,7 @@ class Evaluation:
         """With what the configuration says of the object's place among the others."""
         resource = instance.address.config
         return replace(
-            stored,
+            with_policy(instance.resource, stored),
             provider=instance.provider_address,
             dependencies=self.graph.dependencies[resource],
             create_before_destroy=resource in self.graph.created_first,
