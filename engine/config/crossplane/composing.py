@@ -23,8 +23,8 @@ from engine.config.crossplane.patches import steps_of, value_at, with_value
 from engine.config.crossplane.transforms import Transformer
 from engine.ports.kinds import Key
 
-_MAX_DEPTH = 8
-_MAX_COMPOSED = 20_000
+MAX_COMPOSITE_DEPTH = 8
+MAX_COMPOSED = 20_000
 _CROSSPLANES_OWN = ("compositionRef", "compositionSelector", "writeConnectionSecretToRef")
 _INHERITED = ("crossplane.io/composite", "crossplane.io/claim-name", "crossplane.io/claim-namespace")
 _DETAILS = {
@@ -68,14 +68,16 @@ class Composer:
                 raise composition.document["spec"]["compositeTypeRef"].problem(detail)
         self._compositions, self._transformer, self._managed = compositions, transformer, managed
         self._composed = 0
+        # By module, the last inner composite and what it was made from. Its holder asks for it in each pass.
+        self._inner: dict[ModulePath, tuple[Node, Composite]] = {}
 
     def compose(self, document: Node, module: ModulePath = ()) -> Composite:
         """`module` is given for one that another composite holds."""
         definition = self.definitions[key_of(document)]
         is_claim = key_of(document) == definition.claim
         metadata = checked(document, "spec", namespaced=is_claim)["metadata"]
-        if len(module) > _MAX_DEPTH or self._composed > _MAX_COMPOSED:
-            detail = f"Composites may nest {_MAX_DEPTH} deep, with {_MAX_COMPOSED:,} resources in all."
+        if len(module) > MAX_COMPOSITE_DEPTH or self._composed > MAX_COMPOSED:
+            detail = f"Composites may nest {MAX_COMPOSITE_DEPTH} deep, and hold {MAX_COMPOSED:,} resources."
             raise document.problem(f"{detail} Does one compose itself?", "Too many composed resources")
         namespace = [(metadata["namespace"] or metadata.holding("default")).identifier()] if is_claim else []
         module = module or (label_for(snake_case(key_of(document)[1]), *namespace, name_of(document)),)
@@ -87,7 +89,7 @@ class Composer:
         document = _put(document, ("spec",), rest.members() | own)
         document = _as_composite(document, definition, composition, module, *namespace)
         composite = Composite(document, module)
-        self._composed += len(composition.templates)
+        self._composed += 0 if module in self._inner else len(composition.templates)
         self._settle(composite, composition.templates)
         keys = [it.text() for it in definition.spec["connectionSecretKeys"].items()]
         for template, part in zip(composition.templates, composite.parts, strict=True):
@@ -97,10 +99,8 @@ class Composer:
 
     def _settle(self, composite: Composite, templates: Sequence[Template]) -> None:
         """A patch may read what another wrote to the composite, so they are applied until nothing changes."""
-        counted = self._composed
         for _ in range(len(templates) + 2):
-            before, self._composed = composite.document, counted
-            composite.parts = []
+            before, composite.parts = composite.document, []
             documents = [self._render(template, before) for template in templates]
             references = [
                 {"apiVersion": it["apiVersion"], "kind": it["kind"], "name": name_of(it)} for it in documents
@@ -138,9 +138,12 @@ class Composer:
 
     def _part(self, document: Node, module: ModulePath, label: str) -> Member | Composite:
         definition = self.definitions.get(key_of(document))
-        if definition and key_of(document) == definition.composite:
-            return self.compose(document, (*module, label))
-        return self._managed(document, module, label)
+        if not definition or key_of(document) != definition.composite:
+            return self._managed(document, module, label)
+        path = (*module, label)
+        if path not in self._inner or self._inner[path][0] != document:
+            self._inner[path] = document, self.compose(document, path)
+        return self._inner[path][1]
 
 
 def _put(document: Node, steps: Sequence[str], data: object) -> Node:

@@ -1,7 +1,6 @@
 """The documents of a folder that concern us, sorted by what they are."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from engine.config.crossplane.documents import Node, belongs, key_of, read_documents, split_version
@@ -36,8 +35,13 @@ def read_folder(files: Files, folder: str) -> Documents:
         except DiagnosticError as failure:
             broken.append((data, failure))
     sorted_ = Documents()
-    groups = (it.peek("spec", "group") for it in parsed if key_of(it) == DEFINITION)
-    domains = (*DOMAINS, *(group for group in groups if isinstance(group, str) and group))
+    defined = {
+        str(it.peek("spec", names, "kind")): group
+        for it in parsed
+        if key_of(it) == DEFINITION and isinstance(group := it.peek("spec", "group"), str) and group
+        for names in ("names", "claimNames")
+    }
+    domains = (*DOMAINS, *set(defined.values()))
     found = Diagnostics()
     for data, problem in broken:
         if mentions(data, domains) and seems_to_declare(data, domains):
@@ -47,9 +51,17 @@ def read_folder(files: Files, folder: str) -> Documents:
     for document in parsed:
         if key_of(document) in special:
             special[key_of(document)].append(document)
-        elif belongs(document, domains) or any(document.peek("spec", name) for name in _ONLY_OURS):
+        elif belongs(document, domains) or _is_misspelt(document, defined):
             sorted_.objects.append(document)
     return sorted_
+
+
+def _is_misspelt(document: Node, defined: Mapping[str, str]) -> bool:
+    """Taking it for other YAML would destroy its objects. `defined` has each composite kind's group."""
+    group, kind = key_of(document)
+    if kind in defined and (not document.peek("apiVersion") or did_you_mean(group, [defined[kind]])):
+        return True
+    return any(document.peek("spec", name) for name in _ONLY_OURS)
 
 
 def check_version(document: Node, *versions: str) -> None:
@@ -71,8 +83,8 @@ def kind_of(document: Node, families: Sequence[Family], others: Sequence[Key]) -
             return family, family.kinds[key]
     known = [*others, *(it for family in families for it in family.kinds)]
     advice = did_you_mean(name, (it[1] for it in known if it[0] == group))
-    with suppress(StopIteration):
-        advice = f" There is one in {next(it[0] for it in known if it[1] == name)}."
+    if elsewhere := [it[0] for it in known if it[1] == name]:
+        advice = f" There is one in {elsewhere[0]}."
     if group == "pkg.crossplane.io":
         advice = " It sets up a cluster, which is not needed: move it out of this folder."
     elif not group.endswith(DOMAINS) and not advice:

@@ -32,9 +32,9 @@ class Secrets:
     ) -> dict[str, Node]:
         """The `keys` of a JSON object, which must have one of `needs`. Empty without a source."""
         source = credentials["source"].choice(*_SOURCES, default="None")
-        for name in SELECTORS[1:]:
-            if credentials[name].members() and name != _SOURCES[source]:
-                raise credentials[name].problem(f'"{name}" has no effect with the source {source}.')
+        for field in SELECTORS[1:]:
+            if credentials[field].members() and field != _SOURCES[source]:
+                raise credentials[field].problem(f'"{field}" has no effect with the source {source}.')
         if source == "None":
             return {}
         selector = credentials[str(_SOURCES[source])].required()
