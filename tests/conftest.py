@@ -24,10 +24,16 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     config.addinivalue_line("markers", "full: too slow for the default run; collected only with --full")
     for name in list(os.environ):
-        if name.startswith(("AWS_", "TF_", "MERGEFORM_", "IONOS_")) or name == sampling.FULL:
+        if (
+            name.startswith(("AWS_", "TF_", "MERGEFORM_", "IONOS_", "CLOUDSTACK_", "DNSIMPLE_", "MAILGUN_"))
+            or name == sampling.FULL
+        ):
             del os.environ[name]
     os.environ.update(aws.environment(CLOSED_PORT), CHECKPOINT_DISABLE="1", SAM_CLI_TELEMETRY="0")
     os.environ.update(TF_CLI_CONFIG_FILE=str(NO_REGISTRY), IONOS_API_URL=CLOSED_PORT)
+    os.environ.update(
+        dict.fromkeys(("DNSIMPLE_API_URL", "MAILGUN_API_URL", "MAILGUN_EU_API_URL"), CLOSED_PORT)
+    )
     if config.getoption("--full"):
         os.environ[sampling.FULL] = "1"
 

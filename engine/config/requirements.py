@@ -2,6 +2,7 @@
 
 from engine.addresses import ProviderSource
 from engine.config.refactoring import imported_resource, importing_provider
+from engine.config.retired import RETIRED, retirement
 from engine.config.tree import Config
 
 
@@ -10,6 +11,12 @@ def provider_requirements(*configs: Config) -> dict[ProviderSource, list[str]]:
     found: dict[ProviderSource, list[str]] = {}
     for config in configs:
         for module in config.modules.values():
+            for resource in module.resources.values():
+                source = module.provider_source(resource.provider.provider.name)
+                # Only the sources that a prefix implies: an old release of the real one has the type.
+                implied = source.namespace == "hashicorp" and source.name in ("atlas", "dnsimple")
+                if implied and resource.name.type in RETIRED:
+                    raise retirement(resource.name.type, resource.range)
             written = [
                 *((name, it.version) for name, it in module.requirements.items()),
                 *((it.provider.name, it.version) for it in module.providers.values()),

@@ -4,6 +4,7 @@ from dataclasses import replace
 from threading import Event, Thread
 
 from engine.addresses import Mode, ProviderAddress, ProviderSource, ResourceName
+from engine.config.retired import RETIRED, retirement
 from engine.diagnostics import DiagnosticError, Range, did_you_mean, error
 from engine.ports.chooser import Chooser
 from engine.ports.provider import Provider, Providers
@@ -66,6 +67,8 @@ class ProviderPool:
     ) -> ResourceSchema:
         provider = self.require(source, where)
         schema = provider.schema(name.mode, name.type)
+        if schema is None and name.type in RETIRED:
+            raise retirement(name.type, where)
         if schema is None:
             hint = did_you_mean(name.type, provider.type_names(name.mode))
             detail = f'The provider {source} has no {_KINDS[name.mode]} "{name.type}".{hint}'
@@ -86,6 +89,8 @@ class ProviderPool:
         }
         for source, type_name, version in sorted(kinds, key=str):
             schema = self.find_schema(source, ResourceName(Mode.MANAGED, type_name, ""))
+            if schema is None and type_name in RETIRED:
+                continue
             what = f"the {'stored schema version of' if schema else 'resource type'} {type_name}"
             if (schema is None or schema.version < version) and self._lacks(source, what):
                 raise error("The state needs a plugin", f"The native provider lacks {what}.")

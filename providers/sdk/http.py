@@ -16,6 +16,8 @@ import httpx
 
 from engine.diagnostics import Diagnostic, DiagnosticError, error
 from providers.backends.web import proxy_for
+from providers.sdk.compare import is_known
+from providers.sdk.fields import Data
 from providers.sdk.redaction import redacted, scrubbed, secrets_in
 from providers.sdk.resource import NoAnswer, NotYet
 from providers.sdk.surroundings import Surroundings
@@ -65,6 +67,14 @@ def base_url(service: str, configured: str | None, ambient: str, surroundings: S
     return chosen
 
 
+def require_known(service: str, settings: Data) -> None:
+    if not is_known(settings):
+        raise error(
+            f"The {service} provider's settings are not known yet",
+            "They depend on something that is known only after apply. Apply that first, with -target.",
+        )
+
+
 def _parsed(service: str, text: str) -> str:
     text = text.strip()
     try:
@@ -91,12 +101,14 @@ class JsonClient:
         timeout: float = 60,
         fingerprint: str | None = None,
         log_level: str = "",
+        refusals: Collection[int] = (),
     ) -> None:
         """`explain` gives the message in an error's JSON object. `secrets` are cut from all that is shown.
         `log_level` is "debug" for a line on stderr for each request, or "trace" to add the bodies.
+        `refusals` are statuses above 499 by which this service says that it did nothing.
         """
         self._service, self._url, self._explain = service, url, explain
-        self._secrets, self._log_level = tuple(secrets), log_level
+        self._secrets, self._log_level, self._refusals = tuple(secrets), log_level, refusals
         if not all(value.isascii() and value.isprintable() for value in (headers or {}).values()):
             raise error(f"Invalid {service} credentials", "They hold a line break or a non-ASCII character.")
         secure = url.startswith("https:")
@@ -126,9 +138,11 @@ class JsonClient:
         headers: Mapping[str, str] | None = None,
         reads: bool | None = None,
         repeatable: bool | None = None,
+        name: str = "",
     ) -> Reply:
         """Raises `Refused` for a status from 300 to 499, `NotYet` when throttled, and `NoAnswer` when the
         request may have been carried out. By default a GET `reads`, and all but a POST is `repeatable`.
+        Messages call the request `name`, where its method and path say nothing.
         """
         reads = method == "GET" if reads is None else reads
         repeatable = reads or (method != "POST" if repeatable is None else repeatable)
@@ -137,7 +151,7 @@ class JsonClient:
         )
         sent = [body, dict(query or {}), dict(form or {})]
         secrets = [*self._secrets, *secrets_in(sent)]
-        name, failures, slept = f"{method} {path or '/'}", 0, 0.0
+        name, failures, slept = name or f"{method} {path or '/'}", 0, 0.0
         while True:
             try:
                 reply = self._send(request, sent, secrets)
@@ -156,7 +170,8 @@ class JsonClient:
                 if reply.status < 300:
                     return reply
                 unsent, reason = False, self._reason(reply, secrets)
-                if reply.status < 500 or (reply.status not in _PASSING and repeatable):
+                refused = reply.status < 500 or reply.status in self._refusals
+                if refused or (reply.status not in _PASSING and repeatable):
                     raise Refused(f"{self._service} refused {name}", reason, reply)
             failures += 1
             if failures == _TRIES or not (unsent or repeatable) or (asked or 0) > _READ_PATIENCE:

@@ -1,5 +1,6 @@
 """Reference pages for a provider, from its types' own fields."""
 
+import inspect
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
@@ -36,6 +37,15 @@ def reference_pages(
             links.append(f"- [{type_name}]({path})")
         index += [f"## {_HEADINGS[mode]}", "\n".join(links)]
     return found | {"types.md": "\n\n".join(index) + "\n"}
+
+
+def pages_from_docstrings(name: str, resources: Types) -> dict[str, str]:
+    """For a provider whose types describe themselves, and which has run against nothing but a fake."""
+    command = f"python -m providers.{name.lower()}.reference docs/{name.lower()}"
+    caveat = f"Tested on a fake only, never on {name} itself."
+    return reference_pages(
+        name, command, {Mode.MANAGED: resources}, lambda it: [inspect.cleandoc(it.__doc__), caveat]
+    )
 
 
 def write_pages(pages: Mapping[str, str], folder: str) -> None:
