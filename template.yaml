@@ -43,6 +43,25 @@ Parameters:
     Description: The hosts that remote modules may come from, separated by commas, or "none".
     AllowedPattern: ^[\w.:-]+( *, *[\w.:-]+)*$
     Default: registry.opentofu.org,github.com
+  AllowedPlugins:
+    Type: String
+    Description: >-
+      The providers whose plugins any pull request may run, as [HOST/]NAMESPACE/NAME, separated by commas, or "none".
+      Read docs/plugins-in-the-runner.md before you add one.
+    AllowedPattern: ^(none|([\w.:-]+/)?[\w-]+/([\w-]+|\*)( *, *([\w.:-]+/)?[\w-]+/([\w-]+|\*))*)$
+    ConstraintDescription: must look like hashicorp/aws,registry.example.com/acme/*
+    Default: hashicorp/aws,hashicorp/cloudinit,hashicorp/null,hashicorp/random,hashicorp/time,hashicorp/tls
+  PluginSource:
+    Type: String
+    Description: Where plugins come from. "direct" is each provider's own registry; or give mirror=URL or registry=HOST.
+    AllowedPattern: ^(direct|mirror=(https://[^\s@]+|http://127\.0\.0\.1:\d+/\S*)|registry=[\w.-]+(:\d+)?)$
+    ConstraintDescription: must be direct, or look like mirror=https://mirror.example.com/ or registry=registry.example.com
+    Default: direct
+  IonosApiUrl:
+    Type: String
+    Description: The only address that the IONOS provider may call, or "default" for IONOS Cloud's own.
+    AllowedPattern: ^(default|https://[^\s@]+|http://127\.0\.0\.1:\d+\S*)$
+    Default: default
   DriftSchedule:
     Type: String
     Description: How often to look for drift, as an EventBridge Scheduler expression.
@@ -156,6 +175,11 @@ Resources:
           - Id: outputs
             Prefix: outputs/
             Status: Enabled
+            NoncurrentVersionExpiration: {NoncurrentDays: 1}
+          - Id: plugins
+            Prefix: plugins/
+            Status: Enabled
+            ExpirationInDays: 30
             NoncurrentVersionExpiration: {NoncurrentDays: 1}
           - Id: state-history
             Prefix: state/
@@ -359,9 +383,13 @@ Resources:
       Handler: functions.handlers.planner.handler
       Role: !GetAtt PlannerFunctionRole.Arn
       LoggingConfig: {LogGroup: !Ref Logs}
+      EphemeralStorage: {Size: 6144}
       Environment:
         Variables:
           MERGEFORM_PLAN_ROLE: !GetAtt StackPlanRole.Arn
+          MERGEFORM_ALLOWED_PLUGINS: !Ref AllowedPlugins
+          MERGEFORM_PLUGIN_SOURCE: !Ref PluginSource
+          MERGEFORM_IONOS_API_URL: !Ref IonosApiUrl
 
   PlannerFunctionRole:
     Type: AWS::IAM::Role
@@ -389,6 +417,10 @@ Resources:
               - Effect: Allow
                 Action: s3:PutObject
                 Resource: !Sub ${Bucket.Arn}/results/*
+              # Whoever reads from here verifies what it gets.
+              - Effect: Allow
+                Action: [s3:GetObject, s3:PutObject]
+                Resource: !Sub ${Bucket.Arn}/plugins/*
               - Effect: Allow
                 Action: dynamodb:GetItem
                 Resource: !GetAtt Locks.Arn
@@ -402,6 +434,7 @@ Resources:
       Handler: functions.handlers.apply.handler
       Role: !GetAtt ApplyFunctionRole.Arn
       LoggingConfig: {LogGroup: !Ref Logs}
+      EphemeralStorage: {Size: 6144}
       Environment:
         Variables:
           MERGEFORM_FORGE_SECRET: !GetAtt ForgeSecret.Id
@@ -409,6 +442,50 @@ Resources:
           MERGEFORM_PAGES_URL: !If [HasPages, !GetAtt PagesFunctionUrl.FunctionUrl, ""]
           MERGEFORM_PLAN_ROLE: !GetAtt StackPlanRole.Arn
           MERGEFORM_APPLY_ROLE: !GetAtt StackApplyRole.Arn
+          MERGEFORM_ALLOWED_PLUGINS: !Ref AllowedPlugins
+          MERGEFORM_PLUGIN_SOURCE: !Ref PluginSource
+          MERGEFORM_IONOS_API_URL: !Ref IonosApiUrl
+
+  # The apply function's own code, settings and role, for stacks with `runner: codebuild`.
+  BuildProject:
+    Type: AWS::CodeBuild::Project
+    Properties:
+      Name: !Sub ${AWS::StackName}-apply
+      Description: Carries out an admitted plan without Lambda's time limit.
+      ServiceRole: !GetAtt ApplyFunctionRole.Arn
+      TimeoutInMinutes: 480
+      QueuedTimeoutInMinutes: 10
+      Artifacts: {Type: NO_ARTIFACTS}
+      LogsConfig:
+        CloudWatchLogs: {Status: ENABLED, GroupName: !Ref Logs, StreamName: build}
+      Environment:
+        Type: LINUX_CONTAINER
+        ComputeType: BUILD_GENERAL1_SMALL
+        Image: aws/codebuild/amazonlinux-x86_64-standard:5.0
+        EnvironmentVariables:
+          - {Name: MERGEFORM_APPLY_FUNCTION, Value: !Ref ApplyFunction}
+      Source:
+        Type: NO_SOURCE
+        BuildSpec: |
+          version: 0.2
+          phases:
+            install:
+              runtime-versions:
+                python: 3.13
+            build:
+              commands:
+                - |
+                  python -c '
+                  import base64, hashlib, io, os, sys, urllib.request, zipfile
+                  import boto3
+                  function = boto3.client("lambda").get_function(FunctionName=os.environ["MERGEFORM_APPLY_FUNCTION"])
+                  code = urllib.request.urlopen(function["Code"]["Location"], timeout=60).read()
+                  if base64.b64encode(hashlib.sha256(code).digest()).decode() != function["Configuration"]["CodeSha256"]:
+                      sys.exit("The download is not the code of the apply function.")
+                  zipfile.ZipFile(io.BytesIO(code)).extractall()
+                  os.environ.update(function["Configuration"]["Environment"]["Variables"])
+                  os.execv(sys.executable, [sys.executable, "-u", "-m", "functions.handlers.build"])
+                  '
 
   ApplyFunctionRole:
     Type: AWS::IAM::Role
@@ -418,6 +495,12 @@ Resources:
         Version: "2012-10-17"
         Statement:
           - {Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}
+          - Effect: Allow
+            Principal: {Service: codebuild.amazonaws.com}
+            Action: sts:AssumeRole
+            Condition:
+              ArnEquals:
+                aws:SourceArn: !Sub arn:${AWS::Partition}:codebuild:${AWS::Region}:${AWS::AccountId}:project/${AWS::StackName}-apply
       ManagedPolicyArns: [!Ref WriteLogs]
       Policies:
         - PolicyName: apply
@@ -445,6 +528,11 @@ Resources:
                   - !Sub ${Bucket.Arn}/jobs/*
                   - !Sub ${Bucket.Arn}/applies/*
                   - !Sub ${Bucket.Arn}/outputs/*
+                  - !Sub ${Bucket.Arn}/plugins/*
+              # For a build to fetch the code.
+              - Effect: Allow
+                Action: lambda:GetFunction
+                Resource: !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-apply
               - Effect: Allow
                 Action: [s3:GetObject, s3:PutObject, s3:DeleteObject]
                 Resource: !Sub ${Bucket.Arn}/state/*
@@ -678,6 +766,7 @@ Resources:
               - !Sub ${ApplyFunction.Arn}:*
               - !GetAtt DriftFunction.Arn
               - !Sub ${DriftFunction.Arn}:*
+              - !GetAtt BuildProject.Arn
               - !Ref StateMachine
               - !Ref NoticeTopic
               - !GetAtt FailedAppliesAlarm.Arn
@@ -704,6 +793,7 @@ Resources:
         PlannerFunction: !GetAtt PlannerFunction.Arn
         ApplyFunction: !GetAtt ApplyFunction.Arn
         DriftFunction: !GetAtt DriftFunction.Arn
+        BuildProject: !Ref BuildProject
       Role: !GetAtt StateMachineRole.Arn
       Events:
         Drift:
@@ -741,6 +831,13 @@ Resources:
                   - !GetAtt PlannerFunction.Arn
                   - !GetAtt ApplyFunction.Arn
                   - !GetAtt DriftFunction.Arn
+              - Effect: Allow
+                Action: [codebuild:StartBuild, codebuild:StopBuild, codebuild:BatchGetBuilds]
+                Resource: !GetAtt BuildProject.Arn
+              # Step Functions keeps this rule, to hear that a build has ended.
+              - Effect: Allow
+                Action: [events:PutRule, events:PutTargets, events:DescribeRule]
+                Resource: !Sub arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:rule/StepFunctionsGetEventForCodeBuildStartBuildRule
 
   ScheduleRole:
     Type: AWS::IAM::Role

@@ -128,8 +128,27 @@ States:
           Choices:
             - {Variable: $.last.message.status, StringEquals: continue, Next: StackStep}
             - {Variable: $.last.message.status, StringEquals: wait, Next: StackWait}
+            - {Variable: $.last.message.status, StringEquals: build, Next: Build}
           Default: StackEnded
         StackWait: {Type: Wait, SecondsPath: $.last.message.seconds, Next: StackStep}
+        # The same step without Lambda's time limit. What it did is in the stack's record.
+        Build:
+          Type: Task
+          Resource: arn:${Partition}:states:::codebuild:startBuild.sync
+          Parameters:
+            ProjectName: ${BuildProject}
+            EnvironmentVariablesOverride:
+              - Name: MERGEFORM_MESSAGE
+                Type: PLAINTEXT
+                Value.$: States.Base64Encode(States.JsonToString($.last.message))
+          ResultPath: null
+          Retry:
+            - {ErrorEquals: [CodeBuild.AccountLimitExceededException], IntervalSeconds: 30, MaxAttempts: 4}
+            # The second build takes over from one that died, and names what that left in doubt.
+            - {ErrorEquals: [States.ALL], IntervalSeconds: 1, MaxAttempts: 1}
+          Catch:
+            - {ErrorEquals: [States.ALL], ResultPath: null, Next: StackFinalise}
+          Next: StackStep
         StackFinalise:
           Type: Task
           Resource: arn:${Partition}:states:::lambda:invoke

@@ -38,6 +38,9 @@ class Plugins(Protocol):
 class ProviderRegistry:
     """It serves one stack, since it remembers what that has needed. Without `plugins`, none runs."""
 
+    # What the user knows the mode by.
+    mode_name = MODE_VARIABLE
+
     def __init__(
         self,
         environ: Mapping[str, str],
@@ -90,7 +93,7 @@ class ProviderRegistry:
         if source not in NATIVE:
             return "there is no native provider"
         if mode == "plugin":
-            return f'{MODE_VARIABLE} is "plugin"'
+            return f'{self.mode_name} is "plugin"'
         if not (self._plugins and mode == "auto"):
             return None
         if source in self._settled:
@@ -155,7 +158,7 @@ class ProviderRegistry:
             others = {it.name for it in NATIVE} - {source.name}
             need += did_you_mean(source.name, others) + self._registrations.hint()
         if self._plugins is None or self.mode == "native":
-            cause = f'{MODE_VARIABLE} is "native".' if self._plugins else "No plugin can run here."
+            cause = f'{self.mode_name} is "native".' if self._plugins else "No plugin can run here."
             raise error("Provider not available", f"{need} {cause}")
         try:
             return question(self._plugins)(*self._wanted(source))

@@ -48,8 +48,8 @@ def apply_plan(
     files: Files,
     inputs: Sequence[VariableInput] = (),
     deadline: float | None = None,
-    *,
     config: Config | None = None,
+    *,
     inspect: Callable[[ApplyWalk], None] = lambda walk: None,
 ) -> ApplyResult:
     """Raises only before it has changed anything. After a suspension or a crash, call it again.

@@ -21,6 +21,9 @@ class Deployment(BaseModel):
     lock_table: str
     state_machine: str
     module_hosts: tuple[str, ...] = ()
+    allowed_plugins: tuple[str, ...] = ()
+    plugin_source: str = "direct"
+    ionos_api_url: str = "default"
     stack_name: str = ""
     # In SSM, above the grants.
     access_path: str = ""
@@ -34,7 +37,7 @@ class Deployment(BaseModel):
     plan_role: str = ""
     apply_role: str = ""
 
-    @field_validator("repositories", "module_hosts", mode="before")
+    @field_validator("repositories", "module_hosts", "allowed_plugins", mode="before")
     @classmethod
     def _split(cls, text: str) -> list[str]:
         return [name.strip().lower() for name in text.split(",") if name.strip()]

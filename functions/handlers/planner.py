@@ -7,6 +7,7 @@ from aws_lambda_powertools import Logger
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from functions.handlers.deployment import Deployment, client
+from functions.handlers.privacy import hide_process
 from functions.handlers.scratch import clear_scratch
 from functions.stores.bucket import Bucket
 from functions.stores.cloud import AwsCloud
@@ -21,6 +22,7 @@ def handler(event: dict[str, Any], context: LambdaContext) -> None:
     deployment = Deployment.from_environment(os.environ)
     message = Message.model_validate(event["message"])
     logger.append_keys(run=message.run, repository=message.trigger.repository, stack=message.stack)
+    hide_process()
     clear_scratch()
     cloud = AwsCloud.of(deployment, os.environ)
     try:

@@ -17,6 +17,7 @@ from functions.forges.connect import connect
 from functions.forges.git import open_repository
 from functions.handlers import metrics
 from functions.handlers.deployment import Deployment, client
+from functions.handlers.privacy import hide_process
 from functions.handlers.scratch import clear_scratch
 from functions.pages.links import Links
 from functions.stores.bucket import Bucket
@@ -42,17 +43,20 @@ def handle(kinds: Mapping[str, type[Run]], event: dict[str, Any], context: Lambd
         if message.step == "abort":
             return message.failed().model_dump(mode="json")
         message = message.abort()
-    logger.append_keys(run=message.run, repository=message.trigger.repository, stack=message.stack)
     clear_scratch()
+    return take_step(kinds[message.trigger.kind], message, deadline).model_dump(mode="json")
+
+
+def take_step(kind: type[Run], message: Message, deadline: float) -> Message:
+    logger.append_keys(run=message.run, repository=message.trigger.repository, stack=message.stack)
+    hide_process()
     try:
-        answer = kinds[message.trigger.kind](
-            _services(Deployment.from_environment(os.environ), deadline), message
-        ).step()
+        answer = kind(_services(Deployment.from_environment(os.environ), deadline), message).step()
     except Exception:
         logger.exception("The step failed", step=message.step)
         raise
     logger.info("Step ended", step=message.step, status=answer.status)
-    return answer.model_dump(mode="json")
+    return answer
 
 
 def _services(deployment: Deployment, deadline: float) -> Services:

@@ -2,10 +2,13 @@
 
 import posixpath
 import re
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from engine.diagnostics import error
 from functions.stores.base import Model
+
+ProviderMode = Literal["auto", "native", "plugin"]
+Runner = Literal["lambda", "codebuild"]
 
 PLACEHOLDERS = ("name", "path", "folder", "workspace")
 _PLACEHOLDER = re.compile(rf"\{{({'|'.join(PLACEHOLDERS)})\}}")
@@ -36,6 +39,8 @@ class Access(Model):
     remote_states: tuple[str, ...] = ()
     module_tokens: dict[str, Secret] = {}
     provisioners: bool = False
+    providers: ProviderMode = "auto"
+    runner: Runner = "lambda"
 
     def filled(self, name: str, path: str, workspace: str) -> Self:
         """With the placeholders replaced, so that each folder of a glob can have its own."""

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Collection, Mapping
 from contextlib import closing
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -14,6 +14,10 @@ from engine.ports.files import Files
 from engine.ports.provider import Providers
 from engine.ports.provisioner import Provisioner
 from engine.ports.store import StateStore
+from functions.plugins.packages import Packages
+from functions.plugins.policy import PluginPolicy
+from functions.plugins.shelf import process_shelf
+from functions.plugins.supply import StackPlugins, StackProviders
 from functions.stores.access import Secret
 from functions.stores.grants import DEFAULT_GRANTS, Grants
 from functions.stores.identity import Identity, Roles
@@ -22,7 +26,6 @@ from functions.stores.states import RunnerStorage, States
 from functions.workflow.cloud import Scope
 from providers.backends.s3 import Timing
 from providers.confinement import Confinement
-from providers.registry import ProviderRegistry
 
 if TYPE_CHECKING:
     from functions.handlers.deployment import Deployment
@@ -44,7 +47,9 @@ class AwsCloud:
         timing: Timing | None = None,
         module_hosts: Collection[str] = (),
         grants: Callable[[str], Grants] = lambda repository: Grants.parse(DEFAULT_GRANTS),
+        plugins: PluginPolicy | None = None,
     ) -> None:
+        self._bucket, self._plugins = bucket, plugins
         self._storage = RunnerStorage(bucket, lock_table, timing)
         self._roles = Roles(plan_role, apply_role)
         self._environ = environ
@@ -53,6 +58,8 @@ class AwsCloud:
 
     @classmethod
     def of(cls, deployment: "Deployment", environ: Mapping[str, str]) -> Self:
+        if deployment.ionos_api_url != "default":
+            environ = {**environ, "IONOS_API_URL": deployment.ionos_api_url}
         return cls(
             deployment.bucket,
             deployment.lock_table,
@@ -60,6 +67,7 @@ class AwsCloud:
             deployment.apply_role or None,
             environ,
             module_hosts=deployment.module_hosts,
+            plugins=PluginPolicy(deployment.allowed_plugins, deployment.plugin_source),
             grants=cache(
                 lambda name: Grants.read(boto3.client("ssm", config=_PATIENT), deployment.access_path, name)
             ),
@@ -96,9 +104,13 @@ class AwsCloud:
             identity.admit_role,
             lambda name: identity.secret(Secret(secret=name)),
         )
-        return ProviderRegistry(
-            identity.environment, confined=True, aws_session=identity.session, confinement=confinement
-        )
+        plugins = None
+        if policy := self._plugins:
+            plugins = StackPlugins(policy, partial(self._packages, policy), identity, files, scope.stack.path)
+        return StackProviders(scope, identity, confinement, plugins)
+
+    def _packages(self, policy: PluginPolicy) -> Packages:
+        return Packages(policy.origin(self._environ), boto3.client("s3"), self._bucket, process_shelf())
 
     def provisioners(self, scope: Scope, copy: Callable[[Path], Path] | None) -> Mapping[str, Provisioner]:
         from functions.stores.provisioners import Workshop

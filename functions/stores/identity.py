@@ -5,10 +5,12 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import boto3
+import botocore.session
+from botocore.credentials import RefreshableCredentials
 
 from engine.diagnostics import DiagnosticError, error
 from functions.stores.access import Access, Secret
@@ -30,7 +32,7 @@ _ANY_STATE = "*/*.tfstate*"
 
 
 class Roles:
-    """Lasts for one invocation, which is shorter than the hour that an assumed role lasts."""
+    """A role assumed by a role lasts an hour, and a build may last longer, so sessions renew themselves."""
 
     def __init__(self, plan_role: str, apply_role: str | None) -> None:
         self.defaults = {False: plan_role, True: apply_role}
@@ -43,12 +45,21 @@ class Roles:
     def assume(self, role: AssumeRole) -> Any:
         arguments = {"RoleArn": role.role_arn, **role.arguments()}
         if (key := repr(arguments)) not in self._sessions:
+            fetch, core = partial(self._keys, arguments), botocore.session.get_session()
             with explaining(f"Cannot assume the role {role.role_arn}"):
-                keys = self._sts.assume_role(**arguments)["Credentials"]
-            self._sessions[key] = boto3.Session(
-                keys["AccessKeyId"], keys["SecretAccessKey"], keys["SessionToken"]
-            )
+                # Only this keeps them refreshable.
+                core._credentials = RefreshableCredentials.create_from_metadata(fetch(), fetch, "assume-role")
+            self._sessions[key] = boto3.Session(botocore_session=core)
         return self._sessions[key]
+
+    def _keys(self, arguments: Mapping[str, Any]) -> dict[str, str]:
+        keys = self._sts.assume_role(**arguments)["Credentials"]
+        return {
+            "access_key": keys["AccessKeyId"],
+            "secret_key": keys["SecretAccessKey"],
+            "token": keys["SessionToken"],
+            "expiry_time": keys["Expiration"].isoformat(),
+        }
 
 
 class Identity:

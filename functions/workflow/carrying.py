@@ -14,7 +14,7 @@ from engine.apply.result import ApplyResult, Outcome
 from engine.diagnostics import Diagnostic, DiagnosticError
 from engine.plan.doubts import in_doubt
 from engine.plan.model import Plan
-from engine.plan.planfile import decode_plan
+from engine.plan.planfile import decode_plan, plan_config
 from engine.ports.store import Lock, LockLost, StateLocked
 from engine.state.codec import encode_state
 from functions.forges.base import ForgeError
@@ -31,10 +31,15 @@ from functions.workflow.progress import Watch
 from functions.workflow.run import JobRun, logger
 from functions.workflow.source import Source
 from functions.workflow.stack_book import StackBook
+from providers.crossplane.catalog import native_kinds
 
 # Longer than an invocation and a planned wait together.
 _ABANDONED = timedelta(minutes=25)
 _MAX_PLANNED_WAIT = 300
+# The TimeoutInMinutes of the template's project.
+BUILD_LIMIT = timedelta(hours=8)
+# How long the lock is kept for a build to start, and the project's QueuedTimeoutInMinutes.
+BUILD_QUEUE = timedelta(minutes=10)
 
 
 @dataclass
@@ -47,6 +52,10 @@ class Held:
 def state_locations(records: Iterable[StackRecord]) -> dict[str, str]:
     """A stack that was destroyed or abandoned has given up its claim."""
     return {it.name: it.state_location for it in records if it.state_location and not it.removal}
+
+
+def _wants_a_build(applying: Applying) -> bool:
+    return applying.attempt.stack.access.runner == "codebuild"
 
 
 class Carrier:
@@ -70,7 +79,8 @@ class Carrier:
                     held.lock.suspend(held.resume_in)
 
     def is_ours(self, applying: Applying) -> bool:
-        return applying.run == self._message.run or self._run.services.now() - applying.active_at > _ABANDONED
+        patience = _ABANDONED + (BUILD_QUEUE + BUILD_LIMIT) * _wants_a_build(applying)
+        return applying.run == self._message.run or self._run.services.now() - applying.active_at > patience
 
     def begin(self, attempt: Attempt, folder: str, source: Source) -> None:
         run, record = self._run, self._book.record
@@ -132,13 +142,22 @@ class Carrier:
         run, book = self._run, self._book
         applying = book.record.applying
         assert applying is not None
+        if _wants_a_build(applying) and plan.has_changes and not self._message.in_build:
+            if run.out_of_patience:
+                return self._message.abort()
+            if not book.is_cancelled():
+                held.resume_in = BUILD_QUEUE.total_seconds()
+                return self._message.build()
         watch = Watch(run, plan, applying, book.is_cancelled)
         context = apply_context(run.services.cloud, run.repository, opened, plan)
         context = replace(context, observe=watch.observe, stop=watch.stop)
         inputs, deadline = opened.config.inputs, run.services.deadline
+        config = plan_config(plan, opened.files, inputs, native_kinds)
         try:
             with watch.watching():
-                result = apply_plan(plan, opened.store, held.lock, context, opened.files, inputs, deadline)
+                result = apply_plan(
+                    plan, opened.store, held.lock, context, opened.files, inputs, deadline, config
+                )
         except StalePlan:
             return self._drop(applying, "The state has changed since.")
         if result.outcome is Outcome.SUSPENDED:

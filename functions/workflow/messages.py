@@ -50,9 +50,11 @@ class Message(BaseModel):
     wave: int | None = None
     # How many times in a row this step has had to wait.
     waits: int = 0
-    status: Literal["continue", "wait", "stacks", "done", "failed"] = "continue"
+    status: Literal["continue", "wait", "build", "stacks", "done", "failed"] = "continue"
     seconds: int = 0
     stacks: tuple[int, ...] = ()
+    # Set by the worker in CodeBuild, whose answers go nowhere else.
+    in_build: bool = False
 
     def _answer(self, **fields: object) -> Self:
         return self.model_copy(update={"waits": 0, "seconds": 0, "stacks": (), **fields})
@@ -66,6 +68,10 @@ class Message(BaseModel):
     def resume_in(self, seconds: float) -> Self:
         """A wait after progress, which does not count towards giving up."""
         return self._answer(status="wait", seconds=round(seconds))
+
+    def build(self) -> Self:
+        """Has CodeBuild take this step, and then repeats it. It counts as a wait, and so has an end."""
+        return self._answer(status="build", waits=self.waits + 1)
 
     def fan_out(self, stacks: Sequence[int], next_wave: int | None) -> Self:
         return self._answer(status="stacks", step="finish", stacks=tuple(stacks), wave=next_wave)

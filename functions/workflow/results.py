@@ -7,6 +7,7 @@ from engine.diagnostics import DiagnosticError
 from engine.plan.model import Plan
 from engine.plan.planfile import decode_plan
 from functions.pages.document import VIEW_FILE
+from functions.plugins.notes import plugin_notes
 from functions.reports.model import StackReport
 from functions.reports.summary import error_report, plan_report, whole_diff
 from functions.reports.view import plan_view
@@ -55,6 +56,7 @@ def keep_plan(
     """Stores what people may look at of a plan, and returns its report."""
     diff = whole_diff(plan)
     report = plan_report(stack.id, stack.path, plan, diff, run.blobs.location(f"{folder}/diff.txt"))
+    report = report.with_notes(*plugin_notes(plan, stack))
     if not plan.has_changes:
         return report
     run.blobs.put(f"{folder}/diff.txt", diff.encode())

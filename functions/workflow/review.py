@@ -7,6 +7,7 @@ import secrets
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
+from engine.addresses import parse_provider_source
 from engine.plan.model import Plan
 from engine.values.value import Mark, Value
 from functions.reports.model import Breach, Item
@@ -25,6 +26,7 @@ _ASPECTS = {
     "move": "the move",
     "provisioners": "the provisioners",
     "target": "the provider's account, region or endpoints",
+    "provider": "the provider's implementation or version",
     "state": "the state's location",
 }
 
@@ -64,6 +66,7 @@ def review_of(plan: Plan, key: bytes, breaches: Sequence[Breach] = ()) -> Review
 
 
 def _aspects(plan: Plan) -> Iterator[tuple[str, dict[str, object]]]:
+    implementations = {parse_provider_source(name): it for name, it in plan.implementations.items()}
     for change in real_changes(plan):
         source = change.provider.source
         aspects = {
@@ -75,6 +78,7 @@ def _aspects(plan: Plan) -> Iterator[tuple[str, dict[str, object]]]:
             "move": change.moved_from and str(change.moved_from),
             "provisioners": change.provisioners,
             "target": (source.namespace, source.name, dict(plan.provider_targets.get(change.provider, {}))),
+            "provider": implementations.get(source),
             "state": plan.state_location,
         }
         yield str(change.object), aspects

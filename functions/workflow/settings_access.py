@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
 
-from functions.stores.access import PLACEHOLDERS, Access, Secret
+from functions.stores.access import PLACEHOLDERS, Access, ProviderMode, Runner, Secret
 from functions.workflow.settings_base import Strict, Text
 
 _ALLOWED_NAMES = ("AWS_REGION", "AWS_DEFAULT_REGION", "AWS_RETRY_MODE", "AWS_SSE_CUSTOMER_KEY")
@@ -180,6 +180,15 @@ class AccessSettings(Strict):
     provisioners: bool = Field(
         default=False, description="Runs provisioners while applying, if the deployment allows that too."
     )
+    providers: ProviderMode = Field(
+        default="auto",
+        description="auto runs a provider's plugin where the native provider lacks something or is missing, "
+        "native never runs one, and plugin always does.",
+    )
+    runner: Runner = Field(
+        default="lambda",
+        description="Where changes are applied. codebuild allows a plugin's call more than 15 minutes.",
+    )
 
     @model_validator(mode="after")
     def _two_roles(self) -> Self:
@@ -204,6 +213,8 @@ class AccessSettings(Strict):
             remote_states=tuple(self.remote_states),
             module_tokens=_stored(self.module_tokens),
             provisioners=self.provisioners,
+            providers=self.providers,
+            runner=self.runner,
         )
 
 

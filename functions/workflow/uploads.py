@@ -11,7 +11,7 @@ from engine.plan.model import Change, Plan
 from engine.ports.files import Files
 
 # The runner's inventory must know these types too.
-_ARGUMENTS = {"aws_lambda_function": "filename", "aws_s3_object": "source"}
+UPLOADED_ARGUMENTS = {"aws_lambda_function": "filename", "aws_s3_object": "source"}
 
 
 def with_uploads(plan: Plan, files: Files) -> Plan:
@@ -34,6 +34,6 @@ def with_uploads(plan: Plan, files: Files) -> Plan:
 
 
 def _uploaded(change: Change) -> str | None:
-    argument, after = _ARGUMENTS.get(change.address.resource.type), change.after.raw
+    argument, after = UPLOADED_ARGUMENTS.get(change.address.resource.type), change.after.raw
     name = after[argument].raw if isinstance(after, dict) and argument in after else None
     return name if isinstance(name, str) else None

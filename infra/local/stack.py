@@ -105,13 +105,14 @@ class LocalStack:
 
 
 def deploy(
-    aws: LocalAws, gitea: Gitea, repositories: Sequence[Repository], bot_name: str = "mergeform"
+    aws: LocalAws, gitea: Gitea, repositories: Sequence[Repository], bot_name: str = "mergeform", **more: str
 ) -> LocalStack:
     """Deploy the runner for `repositories`, and give it a Gitea account. See `LocalStack.connect`."""
     parameters = {
         "Forge": "gitea",
         "ForgeUrl": gitea.url,
         "Repositories": ",".join(repository.full_name for repository in repositories),
+        **more,
     }
     outputs = create_stack(aws, parameters)
     bot = gitea.add_user(bot_name)
@@ -126,6 +127,8 @@ def create_stack(aws: LocalAws, parameters: Mapping[str, str]) -> dict[str, str]
     parameters = {
         "PlanPolicyArns": _create_policy(aws, "stacks-plan", _PLAN_ACTIONS),
         "ApplyPolicyArns": _create_policy(aws, "stacks-apply", _APPLY_ACTIONS),
+        # By default plugins would come from a public registry.
+        "AllowedPlugins": "none",
         **parameters,
     }
     try:

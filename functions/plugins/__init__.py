@@ -1,0 +1,1 @@
+"""Provider plugins in the runner: which may run, where they are kept, and what they are given."""
