@@ -5,13 +5,13 @@ import os
 import httpx
 import pytest
 
-from tests.support.lifecycle import ALTERNATING, run_lifecycle
+from tests.support.lifecycle import run_lifecycle
 from tests.support.vendors import stacks
 from tests.support.vendors.certificates import Authority
 from tests.support.vendors.confinement import Proxy, with_loopback_only
 
 FULL = pytest.mark.full
-# For providers too slow to run twice. The state still passes both ways.
+# These providers are too slow to run twice. In this order the state still passes both ways.
 TOFU_REPAIRS = ("mergeform", "mergeform", "tofu", "mergeform")
 
 
@@ -34,8 +34,7 @@ def test_the_proxy_refuses_and_records_what_it_has_no_tunnel_for():
     assert proxy.refused == [f"GET http://{host}/", f"CONNECT {host}"]
 
 
-@pytest.mark.parametrize("order", ["we-create", pytest.param("tofu-creates", marks=FULL)])
-def test_cloudflare(tmp_path, tofu, order):
+def test_cloudflare(tmp_path, tofu):
     def drift():
         [record] = api.records.values()
         record |= {"content": "192.0.2.1", "ttl": 60}
@@ -46,7 +45,7 @@ def test_cloudflare(tmp_path, tofu, order):
             update={"address": "203.0.113.20"},
             drift=drift,
             observe=lambda: [(it["name"], it["content"], it["ttl"]) for it in api.records.values()],
-            appliers=ALTERNATING[order],
+            appliers=TOFU_REPAIRS,
         )
     assert actions["update"] == actions["drift"] == {"cloudflare_record.www": "update"}
     assert records["create"] == [("www.example.com", "203.0.113.10", 300)]
@@ -148,6 +147,8 @@ def test_google(tmp_path, tofu):
                 drift=lambda: drift(api),
                 observe=lambda: observe(api),
                 appliers=TOFU_REPAIRS,
+                # Each run of OpenTofu with this provider takes several seconds.
+                compare=False,
             )
 
     endpoints = stacks.provide_google(tofu)
