@@ -7,7 +7,7 @@ from engine.diagnostics import Diagnostic, error
 from engine.values.types import STRING
 from providers.cloudstack.api import Api, is_id
 from providers.cloudstack.connection import Connection
-from providers.sdk.fields import STRING_MAP, Data, Field, Fields, optional
+from providers.sdk.fields import STRING_MAP, Data, Field, Fields, computed, optional
 from providers.sdk.likeness import FoundByLikeness, Lookalike
 from providers.sdk.operation import VISIBILITY_SECONDS
 from providers.sdk.resource import Change, NoAnswer, NotYet
@@ -67,7 +67,7 @@ class CloudstackObject(FoundByLikeness[Connection]):
     @classmethod
     def all_fields(cls) -> Fields:
         tags = {"tags": optional(STRING_MAP, computed=True)} if cls.tagged_as else {}
-        return {"id": optional(STRING, computed=True), **cls.fields, **tags}
+        return {"id": computed(STRING), **cls.fields, **tags}
 
     @classmethod
     def timeout(cls, operation: str, values: Data) -> float:

@@ -13,7 +13,7 @@ from providers.cloudstack.api import ANY_PROJECT, Api
 from providers.cloudstack.connection import Connection
 from providers.cloudstack.resource import LONGEST_OPERATION
 from providers.sdk.compare import zero_filled
-from providers.sdk.fields import Data, Fields, optional
+from providers.sdk.fields import Data, Fields, computed
 from providers.sdk.http import Refused
 from providers.sdk.operation import VISIBILITY_SECONDS
 from providers.sdk.resource import Change, NoAnswer, NotYet, Resource
@@ -76,7 +76,7 @@ class RuleSet(Resource[Connection]):
 
     @classmethod
     def all_fields(cls) -> Fields:
-        return {"id": optional(STRING, computed=True), **cls.fields}
+        return {"id": computed(STRING), **cls.fields}
 
     @classmethod
     def timeout(cls, operation: str, values: Data) -> float:

@@ -39,6 +39,9 @@ class ZoneRecord(FoundByLikeness[Connection]):
     )
 
     def adjust_plan(self, plan: Plan) -> None:
+        # The plan for a recovered create leaves computed arguments open, but this one has a default.
+        if plan.config["ttl"] is None:
+            plan.new["ttl"] = self.fields["ttl"].default
         if plan.changed("name"):
             plan.recompute("name_normalized", "qualified_name")
         if plan.changed("value"):

@@ -1,0 +1,45 @@
+import pytest
+
+from engine.diagnostics import DiagnosticError
+from providers.cloudstack.provider import TYPES
+from providers.cloudstack.rule_set import RuleSet
+from tests.providers.cloudstack.cases import CASES
+from tests.support.contract import Contract
+from tests.support.small_providers import Documented
+
+
+def test_every_type_has_a_case():
+    assert {case.type for case in CASES} == set(TYPES)
+
+
+class TestCloudstack(Contract):
+    cases = CASES
+    sampled = (2, 1)
+
+    def is_read(self, operation):
+        return operation.startswith("list")
+
+    def refusal(self, operation):
+        return f"refused {operation}.*432"
+
+    @pytest.mark.parametrize("lost", ["reply", "request"])
+    def test_an_interrupted_create_makes_one_object(self, bench, cloud, case, use, faults, lost):
+        before = faults.served[case.creates]
+        getattr(faults, f"lose_{lost}")(case.creates)
+        use(case.before)
+        # A set of rules looks for its rule within the same apply.
+        if not issubclass(TYPES[case.type], RuleSet):
+            assert "may have been created" in bench.failure()
+            cloud.finish_jobs()
+        if (case.type, lost) == ("cloudstack_ipaddress", "reply"):
+            with pytest.raises(DiagnosticError, match="nothing about it shows who asked for it"):
+                bench.plan()
+        else:
+            bench.apply()
+            bench.assert_settled()
+        assert faults.unused == 0
+        assert faults.served[case.creates] == before + 1
+
+
+class TestDocs(Documented):
+    name = "cloudstack"
