@@ -11,7 +11,14 @@ from engine.plan.model import Change, Plan
 from engine.ports.files import Files
 
 # The runner's inventory must know these types too.
-UPLOADED_ARGUMENTS = {"aws_lambda_function": "filename", "aws_s3_object": "source"}
+UPLOADED_ARGUMENTS = {
+    "aws_gamelift_script": "zip_file",
+    "aws_lambda_layer_version": "filename",
+    "aws_s3_bucket_object": "source",
+    "aws_synthetics_canary": "zip_file",
+    "aws_lambda_function": "filename",
+    "aws_s3_object": "source",
+}
 
 
 def with_uploads(plan: Plan, files: Files) -> Plan:
