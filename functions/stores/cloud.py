@@ -60,6 +60,7 @@ class AwsCloud:
     def of(cls, deployment: "Deployment", environ: Mapping[str, str]) -> Self:
         if deployment.ionos_api_url != "default":
             environ = {**environ, "IONOS_API_URL": deployment.ionos_api_url}
+        policy = PluginPolicy(deployment.allowed_plugins, deployment.plugin_source)
         return cls(
             deployment.bucket,
             deployment.lock_table,
@@ -67,7 +68,7 @@ class AwsCloud:
             deployment.apply_role or None,
             environ,
             module_hosts=deployment.module_hosts,
-            plugins=PluginPolicy(deployment.allowed_plugins, deployment.plugin_source),
+            plugins=policy if set(policy.allowed) - {"none"} else None,
             grants=cache(
                 lambda name: Grants.read(boto3.client("ssm", config=_PATIENT), deployment.access_path, name)
             ),

@@ -1,0 +1,53 @@
+"""The template's CodeBuild parts, held to botocore's description of that service."""
+
+import re
+from datetime import timedelta
+
+import botocore.session
+import yaml
+from botocore.validate import validate_parameters
+
+from functions.workflow.carrying import BUILD_LIMIT, BUILD_QUEUE
+from infra import bundle
+from infra.template import Template
+
+RESOURCES = Template().body["Resources"]
+PROJECT = RESOURCES["BuildProject"]["Properties"]
+MACHINE = yaml.safe_load((bundle.ROOT / "infra/state_machine.yaml").read_text())
+STATES = MACHINE["States"]["Stacks"]["ItemProcessor"]["States"]
+
+
+def as_the_api_spells(data):
+    """Step Functions wants each name with a capital."""
+    if isinstance(data, dict):
+        assert all(name[0].isupper() for name in data)
+        return {
+            name[0].lower() + name[1:].removesuffix(".$"): as_the_api_spells(it) for name, it in data.items()
+        }
+    return list(map(as_the_api_spells, data)) if isinstance(data, list) else data
+
+
+def test_the_task_is_a_valid_start_build_that_waits():
+    operation = botocore.session.get_session().get_service_model("codebuild").operation_model("StartBuild")
+    request = as_the_api_spells(STATES["Build"]["Parameters"])
+    validate_parameters(request, operation.input_shape)
+    variable = operation.input_shape.members["environmentVariablesOverride"].member
+    assert request["environmentVariablesOverride"][0]["type"] in variable.members["type"].enum
+    assert STATES["Build"]["Resource"].endswith(":states:::codebuild:startBuild.sync")
+    retried = {name for rule in STATES["Build"]["Retry"] for name in rule["ErrorEquals"]} - {"States.ALL"}
+    assert retried <= {f"CodeBuild.{shape.name}" for shape in operation.error_shapes}
+
+
+def test_any_failure_of_a_build_reaches_the_finaliser_with_its_message():
+    build = STATES["Build"]
+    assert build["Catch"] == [{"ErrorEquals": ["States.ALL"], "ResultPath": None, "Next": "StackFinalise"}]
+    assert (build["ResultPath"], build["Next"]) == (None, "StackStep")
+    routes = {rule["StringEquals"]: rule["Next"] for rule in STATES["StackAnswer"]["Choices"]}
+    assert routes["build"] == "Build"
+
+
+def test_the_build_has_the_apply_functions_role_and_python_and_the_limits_that_the_code_assumes():
+    assert PROJECT["ServiceRole"] == RESOURCES["ApplyFunction"]["Properties"]["Role"]
+    assert re.search(r"python: (\S+)", PROJECT["Source"]["BuildSpec"])[1] == bundle.PYTHON
+    assert timedelta(minutes=PROJECT["TimeoutInMinutes"]) == BUILD_LIMIT
+    assert timedelta(minutes=PROJECT["QueuedTimeoutInMinutes"]) == BUILD_QUEUE
