@@ -26,6 +26,11 @@ from engine.ports.kinds import Key
 MAX_COMPOSITE_DEPTH = 8
 MAX_COMPOSED = 20_000
 _CROSSPLANES_OWN = ("compositionRef", "compositionSelector", "writeConnectionSecretToRef")
+# Refused even where a definition's schema takes any field.
+_UNSUPPORTED = (
+    *("publishConnectionDetailsTo", "compositeDeletePolicy", "compositionUpdatePolicy", "resourceRefs"),
+    *("compositionRevisionRef", "compositionRevisionSelector", "environmentConfigRefs", "claimRef"),
+)
 _INHERITED = ("crossplane.io/composite", "crossplane.io/claim-name", "crossplane.io/claim-namespace")
 _DETAILS = {
     "FromConnectionSecretKey": "fromConnectionSecretKey",
@@ -82,6 +87,7 @@ class Composer:
         namespace = [(metadata["namespace"] or metadata.holding("default")).identifier()] if is_claim else []
         module = module or (label_for(snake_case(key_of(document)[1]), *namespace, name_of(document)),)
         spec = document["spec"]
+        spec.only(*(name for name in spec.members() if name not in _UNSUPPORTED))
         composition = choose(self._compositions, definition, spec)
         own = {name: it for name, it in spec.members().items() if name in _CROSSPLANES_OWN}
         rest = spec.holding({name: it for name, it in spec.members().items() if name not in own})

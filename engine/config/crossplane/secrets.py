@@ -1,6 +1,8 @@
 """Credentials that manifests read, and the connection secrets that they write."""
 
 import base64
+import hashlib
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -39,12 +41,10 @@ class Secrets:
             return {}
         selector = credentials[str(_SOURCES[source])].required()
         place = self._place(source, selector)
-        spelt = "-".join(str(place[it]) for it in ("source", "name", "key") if it in place)
-        # Different places must not share a name, so each other character is spelt out.
-        label = "".join(
-            it if (it.isascii() and it.isalnum()) or it == "-" else f"_{ord(it):x}_" for it in spelt
-        )
-        name = ResourceName(mode, "crossplane_secret", label.replace("_2f_", "__"))
+        spelt = "/".join(str(place[it]) for it in ("source", "name", "key") if it in place)
+        # Two places can read alike once their punctuation is gone.
+        label = re.sub("[^A-Za-z0-9-]", "_", f"{spelt}/{hashlib.sha256(spelt.encode()).hexdigest()[:8]}")
+        name = ResourceName(mode, "crossplane_secret", label)
         root = self._wiring.root
         if name not in root.resources:
             root.requirements.setdefault(_PROVIDER.name, Requirement(_PROVIDER, selector.range))

@@ -141,6 +141,11 @@ def test_a_required_patch_needs_its_field_and_recursion_ends(offline):
     )
 
 
+def test_an_open_schema_does_not_swallow_a_field_of_crossplanes(offline):
+    offline.put(*platform("XA", part("dc", datacenter())), composite("XA", publishConnectionDetailsTo={}))
+    assert '"publishConnectionDetailsTo" is not supported' in offline.refusal()
+
+
 def transformed(type_, settings, value):
     where = Range(SourceFile("it.yaml", ""), 0, 0)
     transformer = Transformer(builtin_functions(FunctionContext(None)))
