@@ -1,5 +1,6 @@
 """The base of the types that are one CloudStack object each."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, ClassVar
 
@@ -46,7 +47,7 @@ class CloudstackObject(FoundByLikeness[Connection]):
     tagged_as: ClassVar[str] = ""
     # The arguments that take a name or an id, each with the stem of its members in a reply.
     references: ClassVar[dict[str, str]] = {}
-    alike_in = ("name",)
+    alike_in: ClassVar[Sequence[str]] = ("name",)
 
     def creation(self, change: Change) -> Data:
         """The parameters of the create, besides those that the fields name."""

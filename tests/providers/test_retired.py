@@ -1,9 +1,9 @@
 import pytest
-from engine.plan.validation import validate
 
 from engine.config.static import load_config
 from engine.diagnostics import error
 from engine.plan.context import Context
+from engine.plan.validate import validate
 from providers.registry import ProviderRegistry
 from providers.sources.local import LocalFiles
 from tests.support.workbench import messages

@@ -65,7 +65,8 @@ CASES = [
     Case(
         "cloudstack_network",
         "createNetwork",
-        f'name = local.name\ncidr = "10.0.2.0/24"\nzone = "{id_of("north")}"\nnetwork_offering = "{id_of("shared")}"',
+        f'name = local.name\ncidr = "10.0.2.0/24"\nzone = "{id_of("north")}"\n'
+        f'network_offering = "{id_of("shared")}"',
         None,
         variant="by_ids",
         import_id=None,

@@ -5,6 +5,7 @@ import logging
 import pytest
 
 from engine.diagnostics import DiagnosticError
+from providers.cloudstack.api import Api
 from tests.providers.cloudstack.cases import (
     A_DISK,
     A_NETWORK,
@@ -207,23 +208,18 @@ def test_rules_made_before_a_failure_are_not_lost(bench, cloud, earlier):
 
 @full
 def test_a_crash_among_the_rules_repeats_none(bench, cloud, monkeypatch):
-    from providers.cloudstack.api import Api
-
-    class Crash(BaseException):
-        pass
-
     call = Api.call
 
     def crashing(self, command, **parameters):
         reply = call(self, command, **parameters)
         if command == "createNetworkACL":
-            raise Crash
+            raise RuntimeError("crash")
         return reply
 
     bench.write(ACL + resource("network_acl_rule", ON_ACL + SSH + SSH.replace("22", "80")))
-    with monkeypatch.context() as patch, pytest.raises(Crash):
+    with monkeypatch.context() as patch:
         patch.setattr(Api, "call", crashing)
-        bench.apply()
+        bench.failure()
     bench.apply()
     bench.assert_settled()
     assert [rule["startport"] for rule in cloud.store.all("networkacl")] == ["22", "80"]

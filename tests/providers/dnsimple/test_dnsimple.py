@@ -45,9 +45,18 @@ def test_state_is_the_plugins(bench):
     bench.write(record("some text", "TXT", "WWW")).apply()
     assert bench.stored()[ADDRESS]["schema_version"] == 1
     assert bench.attributes(ADDRESS) == {
-        "id": 1, "zone_name": ZONE, "zone_id": ZONE, "type": "TXT", "ttl": 3600, "priority": 0,
-        "name": "WWW", "name_normalized": "www", "qualified_name": f"www.{ZONE}", "regions": None,
-        "value": "some text", "value_normalized": '"some text"',
+        "id": 1,
+        "zone_name": ZONE,
+        "zone_id": ZONE,
+        "type": "TXT",
+        "ttl": 3600,
+        "priority": 0,
+        "name": "WWW",
+        "name_normalized": "www",
+        "qualified_name": f"www.{ZONE}",
+        "regions": None,
+        "value": "some text",
+        "value_normalized": '"some text"',
     }
 
 

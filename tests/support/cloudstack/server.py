@@ -98,7 +98,7 @@ class Server:
         return {"count": len(items), member: items[(page - 1) * size : page * size]} if items else {}
 
     def _run(self, command, parameters):
-        """A command is a generator. It yields the object that it makes or acts on, and the rest is its job."""
+        """A command is a generator. It yields what it makes or acts on, and the rest is its job."""
         if not hasattr(self.store, command):
             raise Failure(432, f"The given command {command} does not exist")
         steps = getattr(self.store, command)(parameters)
