@@ -75,12 +75,14 @@ def test_what_may_not_run_is_refused_before_any_request(runner, registry):
     assert registry.host.requests == []
 
 
+@pytest.mark.full
 def test_the_stacks_lock_file_is_obeyed(runner, registry):
     registry.publish("1.0.0", "2.0.0", name="hashicorp/random")
     number = runner.propose(PET | {"app/.terraform.lock.hcl": lock_file(RANDOM, "1.0.0", b"another")})
     assert "1.0.0: It has none of the checksums" in " ".join(runner.comment(number).split())
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(("mode", "kind"), [("native", "random_pet"), ("plugin", "null_resource")])
 def test_the_setting_chooses_the_implementation(runner, mode, kind):
     runner.host.push("main", settings(providers=mode))
@@ -88,6 +90,7 @@ def test_the_setting_chooses_the_implementation(runner, mode, kind):
     assert f'"providers" in mergeform.yaml is "{mode}"' in " ".join(comment.split())
 
 
+@pytest.mark.full
 def test_a_plugin_gets_nothing_of_the_functions(runner, notes, monkeypatch):
     monkeypatch.setenv("MERGEFORM_FORGE_SECRET", "the function's")
     notes.configure()
@@ -99,6 +102,7 @@ def test_a_plugin_gets_nothing_of_the_functions(runner, notes, monkeypatch):
     assert not os.path.exists(seen["HOME"])
 
 
+@pytest.mark.full
 def test_a_release_after_the_review_holds_the_apply(runner, registry, notes):
     notes.configure()
     number = notes.propose()
@@ -149,7 +153,7 @@ def test_lambda_admits_a_plan_and_the_build_applies_it(runner):
     assert run.message.status == "done" and "### Applied" in runner.outcome(number)
 
 
-@pytest.mark.parametrize("failure", ["fails", "does nothing"])
+@pytest.mark.parametrize("failure", ["fails", pytest.param("does nothing", marks=pytest.mark.full)])
 def test_a_build_that_gets_nowhere_is_reported(runner, failure):
     number, run, answer = at_the_build(runner)
     run.items.append(answer.model_copy(update={"waits": 99}))
@@ -159,6 +163,7 @@ def test_a_build_that_gets_nowhere_is_reported(runner, failure):
     assert runner.inputs() == {}
 
 
+@pytest.mark.full
 def test_another_run_leaves_a_long_build_alone(runner):
     number, *_ = at_the_build(runner)
     runner.seconds_ahead = 3600
