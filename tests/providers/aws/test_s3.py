@@ -158,9 +158,9 @@ def test_a_source_that_cannot_be_read_is_named(bench, bucket, source, problem):
     assert bench.stored() == {}
 
 
-def test_the_runner_refuses_a_source_while_planning(tmp_path, moto, bucket, s3):
+def test_a_confined_run_without_files_refuses_a_source_while_planning(tmp_path, moto, bucket, s3):
     bench = Workbench(tmp_path, moto.env, confined=True).write(PROVIDER, "provider.tf").write("text", "a")
-    with pytest.raises(DiagnosticError, match="filebase64"):
+    with pytest.raises(DiagnosticError, match="may read none"):
         bench.write(resource("object", bucket, 'key = "k"', 'source = "a"')).plan()
     bench.write(resource("object", bucket, 'key = "k"', 'content_base64 = filebase64("a")')).apply()
     assert s3.get_object(Bucket=bucket, Key="k")["Body"].read() == b"text"
