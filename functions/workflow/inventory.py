@@ -17,6 +17,7 @@ from functions.workflow.dependencies import matches
 from functions.workflow.entries import linked, stack_of
 from functions.workflow.settings import Settings, StackSettings
 from functions.workflow.source import Source
+from functions.workflow.uploads import UPLOADED_ARGUMENTS
 
 # A run's history has room for about twice as many.
 MAX_STACKS = 500
@@ -24,7 +25,7 @@ MAX_STACKS = 500
 _MAX_MODULES = 1000
 # Erring towards a match only costs a plan.
 _FILE_FUNCTION = re.compile(
-    rb"\b(?:file[a-z0-9]*|templatefile)\s*(?:\(|/[*/]|#)|\baws_(?:lambda_function|s3_object)\b"
+    rb"\b(?:file[a-z0-9]*|templatefile)\s*(?:\(|/[*/]|#)|\b(?:%s)\b" % "|".join(UPLOADED_ARGUMENTS).encode()
 )
 _LOCAL_SOURCE = re.compile(rb"""(?m)^[^#/\n]*source["']?[ \t]*[=:][ \t]*["']?(\.\.?/[^"'\s]*)""")
 

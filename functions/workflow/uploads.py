@@ -10,7 +10,6 @@ from engine.config.snapshot import SnapshotFiles
 from engine.plan.model import Change, Plan
 from engine.ports.files import Files
 
-# The runner's inventory must know these types too.
 UPLOADED_ARGUMENTS = {
     "aws_gamelift_script": "zip_file",
     "aws_lambda_layer_version": "filename",
