@@ -182,7 +182,8 @@ class RuleSet(Resource[Connection]):
         """Each planned block, with the ids of those of its rules that exist and are ours."""
         before, made = set(change.notes.get("before", rules)), change.notes.get("made", {})
         assigned: list[tuple[Data, dict[str, str]]] = [(block, {}) for block in change.new[self.block] or ()]
-        free = {it: rule for it, rule in rules.items() if it not in before or self._owns(change, it)}
+        theirs = () if change.new["managed"] else {it for it in before if not self._owns(change, it)}
+        free = {it: rule for it, rule in rules.items() if it not in theirs}
         for at, key, _ in self._entries(change):
             block, ids = assigned[at]
             if (known := made.get(f"{at}/{key}") or self.ids(block).get(key)) in rules:
@@ -196,10 +197,8 @@ class RuleSet(Resource[Connection]):
         return assigned
 
     def _owns(self, change: Change, identifier: str) -> bool:
-        """A `managed` set takes over what is there, but an update removes only what its plan showed."""
-        if not change.old:
-            return bool(change.new["managed"])
-        return any(identifier in self.ids(block).values() for block in change.old[self.block] or ())
+        """Whether it was in state. No other rule is removed, since the plan did not show it."""
+        return any(identifier in self.ids(block).values() for block in change.old.get(self.block) or ())
 
     def _refuse_twin(self, change: Change, rules: Rules, wanted: Data) -> None:
         for identifier, rule in rules.items():

@@ -173,13 +173,19 @@ def test_an_address_that_went_to_another_network_is_not_released(bench, cloud):
     assert sent(cloud, "disassociateIpAddress") == []
 
 
-def test_only_a_managed_firewall_touches_other_rules(bench, cloud):
-    bench.write(firewall("80")).apply()
+@full
+@pytest.mark.parametrize("earlier", [(), ("80",)], ids=["create", "update"])
+def test_only_a_managed_firewall_touches_other_rules(bench, cloud, earlier):
+    bench.write(firewall(*earlier) if earlier else NETWORK + ADDRESS).apply()
+    add_rule_by_hand(cloud, 22)
     add_rule_by_hand(cloud, 23)
-    assert "The rule exists already" in bench.write(firewall("80", "23")).failure()
-    bench.write(firewall("80", more="managed = true\n")).apply()
+    assert "The rule exists already" in bench.write(firewall("80", "22")).failure()
+
+    bench.write(firewall("80", "22", more="managed = true\n")).apply()
+    assert open_ports(cloud) == [22, 23, 80]
+    # Only this plan has shown the rule that goes.
     bench.apply()
-    assert open_ports(cloud) == [80]
+    assert open_ports(cloud) == [22, 80]
     assert len(sent(cloud, "createFirewallRule")) == 1
 
 

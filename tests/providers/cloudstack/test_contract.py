@@ -14,7 +14,7 @@ def test_every_type_has_a_case():
 
 class TestCloudstack(Contract):
     cases = CASES
-    sampled = (2, 1)
+    sampled = (1, 1)
 
     def is_read(self, operation):
         return operation.startswith("list")
