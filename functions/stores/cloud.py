@@ -1,7 +1,7 @@
 """A stack's way to its state and its resources. Only the runner's own storage is reached as the function."""
 
 import os
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import closing
 from functools import cache, partial
 from pathlib import Path
@@ -11,6 +11,7 @@ import boto3
 from botocore.config import Config
 
 from engine.ports.files import Files
+from engine.ports.kinds import Family
 from engine.ports.provider import Providers
 from engine.ports.provisioner import Provisioner
 from engine.ports.store import StateStore
@@ -26,6 +27,7 @@ from functions.stores.states import RunnerStorage, States
 from functions.workflow.cloud import Scope
 from providers.backends.s3 import Timing
 from providers.confinement import Confinement
+from providers.crossplane.catalog import native_kinds
 
 if TYPE_CHECKING:
     from functions.handlers.deployment import Deployment
@@ -119,6 +121,9 @@ class AwsCloud:
         self._grants(scope.repository).require(scope.repository, "provisioners")
         identity = self.identity(scope, write=copy is not None)
         return Workshop(identity, self._environ.get("PATH", os.defpath), copy).provisioners()
+
+    def kinds(self) -> Sequence[Family]:
+        return native_kinds()
 
     def modules(self, scope: Scope) -> closing[RemoteModules]:
         identity = self.identity(scope, write=False)

@@ -31,7 +31,6 @@ from functions.workflow.progress import Watch
 from functions.workflow.run import JobRun, logger
 from functions.workflow.source import Source
 from functions.workflow.stack_book import StackBook
-from providers.crossplane.catalog import native_kinds
 
 # Longer than an invocation and a planned wait together.
 _ABANDONED = timedelta(minutes=25)
@@ -152,7 +151,7 @@ class Carrier:
         context = apply_context(run.services.cloud, run.repository, opened, plan)
         context = replace(context, observe=watch.observe, stop=watch.stop)
         inputs, deadline = opened.config.inputs, run.services.deadline
-        config = plan_config(plan, opened.files, inputs, native_kinds)
+        config = plan_config(plan, opened.files, inputs, run.services.cloud.kinds)
         try:
             with watch.watching():
                 result = apply_plan(

@@ -1,6 +1,6 @@
 """What a stack needs from the outside: its secrets, its state, its providers and its modules."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 from engine.config.tree import ModuleRequest
 from engine.ports.files import Files
+from engine.ports.kinds import Family
 from engine.ports.provider import Providers
 from engine.ports.provisioner import Provisioner
 from engine.ports.store import StateStore
@@ -51,5 +52,8 @@ class Cloud(Protocol):
 
     def provisioners(self, scope: Scope, copy: Callable[[Path], Path] | None) -> Mapping[str, Provisioner]:
         """`copy` puts the source in a new folder, and returns the stack's. Without it, none of them runs."""
+
+    def kinds(self) -> Sequence[Family]:
+        """Those that Crossplane manifests may have."""
 
     def modules(self, scope: Scope) -> AbstractContextManager[Modules]: ...

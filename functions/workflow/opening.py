@@ -30,7 +30,6 @@ from functions.workflow.provisioning import (
 from functions.workflow.secret_inputs import guarded_inputs
 from functions.workflow.source import Source, StackFiles
 from functions.workflow.uploads import with_uploads
-from providers.crossplane.catalog import native_kinds
 from providers.sources.mounted import MountedModules
 
 
@@ -68,14 +67,14 @@ def open_stack(
     inputs = _inputs(stack, files) + guarded_inputs(cloud, scope, files, neighbours.inputs, planned)
     seen: Files = files
     if planned:
-        config = plan_config(planned, files, inputs, native_kinds)
+        config = plan_config(planned, files, inputs, cloud.kinds)
     else:
         with cloud.modules(scope) as modules:
             seen = mounted = MountedModules(files, modules.download)
-            config = load_config(mounted, inputs, stack.workspace, mounted.locate, kinds=native_kinds)
+            config = load_config(mounted, inputs, stack.workspace, mounted.locate, kinds=cloud.kinds)
         if mounted.records:
             # This time through the manifest, so that the plan's snapshot has all that apply looks for.
-            config = load_config(mounted, inputs, stack.workspace, kinds=native_kinds)
+            config = load_config(mounted, inputs, stack.workspace, kinds=cloud.kinds)
     if not scope.access.provisioners:
         refuse_provisioners(config)
     return OpenStack(config, _open_store(cloud, scope, config, seen, write), seen, scope, files.source)
