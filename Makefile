@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PYTEST := $(BIN)/pytest -q -n 2 --dist loadfile
+# One worker more than a small machine has cores, since many tests wait for a server.
+PYTEST := $(BIN)/pytest -q -n 3 --dist loadfile
 
 .PHONY: demo lint test test-full
 

@@ -4,6 +4,7 @@ Servers start when a test first asks for one, once in each pytest process.
 """
 
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -34,6 +35,8 @@ def pytest_configure(config):
     os.environ.update(
         dict.fromkeys(("DNSIMPLE_API_URL", "MAILGUN_API_URL", "MAILGUN_EU_API_URL"), CLOSED_PORT)
     )
+    # A run in the background ignores Ctrl-C, and so would the programs that tests send it to.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     if config.getoption("--full"):
         os.environ[sampling.FULL] = "1"
 

@@ -16,8 +16,8 @@ from functions.forges.base import Hint
 from functions.forges.webhooks import delivery_id, parse_hint, signature_is_valid
 from functions.handlers.deployment import Deployment, client
 from functions.stores.base import Conflict
+from functions.stores.deliveries import Delivery
 from functions.stores.executions import Executions
-from functions.stores.models import Delivery
 from functions.stores.table import Table
 from functions.workflow.messages import Trigger
 

@@ -6,8 +6,6 @@ from dataclasses import dataclass, replace
 from engine.addresses import DEFAULT_REGISTRY, ProviderSource
 from engine.diagnostics import error
 from providers.plugin.install.origins import Offer, Origin
-from providers.plugin.install.remote import NetworkMirror, Registries
-from providers.sources.web import Web
 
 _PUBLIC = (DEFAULT_REGISTRY, "registry.terraform.io")
 
@@ -27,6 +25,9 @@ class PluginPolicy:
 
     def origin(self, environ: Mapping[str, str]) -> Origin:
         """Of the function's environment it takes only the certificates: no CLI configuration, no token."""
+        from providers.plugin.install.remote import NetworkMirror, Registries
+        from providers.sources.web import Web
+
         ours = {name: environ[name] for name in ("SSL_CERT_FILE",) if name in environ}
         kind, _, place = self.source.partition("=")
         if kind == "mirror":
@@ -37,7 +38,7 @@ class PluginPolicy:
 
 @dataclass(frozen=True)
 class _OneRegistry:
-    registries: Registries
+    registries: Origin
     host: str
 
     def versions(self, source: ProviderSource) -> Collection[str]:

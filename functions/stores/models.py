@@ -56,11 +56,6 @@ class Stack(Model):
 Question = tuple[Literal["read", "names", "kind"], str]
 
 
-class Delivery(Record):
-    KIND = "delivery"
-    KEEP_DAYS = 8
-
-
 class Lease(Record):
     KIND = "lease"
     KEEP_DAYS = 1

@@ -49,7 +49,7 @@ def create_roles(stack, repository):
 def team(gitea):
     repository = gitea.new_repository()
     with start_ministack(enforce_roles=True) as aws:
-        stack = deploy(aws, gitea, [repository])
+        stack = deploy(aws, gitea, [repository], bot_name="guarded")
         roles = create_roles(stack, repository)
         aws.client("s3").create_bucket(Bucket=STATES)
         aws.client("secretsmanager").create_secret(Name="team/db", SecretString='{"password": "hunter2"}')

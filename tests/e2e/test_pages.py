@@ -42,7 +42,7 @@ def readable_by_the_pages(stack, *keys):
 def test_a_comment_links_to_its_plan_and_the_commands_show_the_runs(gitea, tmp_path, monkeypatch):
     repository, cli = gitea.new_repository(), Cli(tmp_path / "work")
     with start_ministack(enforce_roles=True) as aws, running_browser(tmp_path) as browser:
-        stack = deploy(aws, gitea, [repository])
+        stack = deploy(aws, gitea, [repository], bot_name="pager")
         stack.connect(repository)
         served = ServedRepository(stack, repository)
         repository.push("first", {"app/main.tf": CONFIGURATION})

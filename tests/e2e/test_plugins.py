@@ -33,7 +33,12 @@ def deployment(gitea, tmp_path_factory):
         registry.publish_random()
         registry.publish_notes("1.0.0")
         stack = deploy(
-            aws, gitea, repositories, AllowedPlugins=f"hashicorp/random,{NOTES}", PluginSource=registry.source
+            aws,
+            gitea,
+            repositories,
+            bot_name="plugger",
+            AllowedPlugins=f"hashicorp/random,{NOTES}",
+            PluginSource=registry.source,
         )
         yield stack, registry, repositories
 

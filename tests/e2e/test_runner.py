@@ -255,7 +255,11 @@ def history(stack, run):
 def logged(stack, repository):
     """Which functions worked on a repository, and what they answered the state machine."""
     records = [json.loads(line) for line in stack.logs(lines=None).splitlines() if line.startswith("{")]
-    ours = [record for record in records if record.get("repository") == repository.full_name]
+    ours = [
+        record
+        for record in records
+        if record.get("repository") == repository.full_name and "_aws" not in record
+    ]
     return {(record["function_name"].removeprefix("mergeform-"), record.get("status")) for record in ours}
 
 

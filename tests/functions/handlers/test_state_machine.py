@@ -50,7 +50,7 @@ class Deployed:
 def deployed(gitea):
     repository = gitea.new_repository()
     with start_ministack(enforce_roles=True) as aws:
-        stack = deploy(aws, gitea, [repository])
+        stack = deploy(aws, gitea, [repository], bot_name="finaliser")
         repository.add_collaborator(stack.bot, "admin")
         yield Deployed(stack, repository)
 

@@ -17,7 +17,7 @@ def table(ministack):
 
 @pytest.fixture
 def record():
-    return OutcomeRecord(repository=f"acme/{uuid.uuid4().hex}", name="1/app", notice="first")
+    return OutcomeRecord(repository=f"acme/{uuid.uuid4().hex}", name="1/app", stack="app", notice="first")
 
 
 def test_a_write_needs_the_revision_that_is_stored(table, record):
