@@ -288,7 +288,10 @@ class Walk(Evaluation):
     def _add(self, change: Change) -> None:
         stored = self.state.get(change.object)
         change = removals.cleared_for_destroy(self, change, tainted=bool(stored and stored.tainted))
-        if change.address in self.moved_from and change.address.resource.mode is Mode.MANAGED:
+        shows_moves = (
+            change.address.resource.mode is Mode.MANAGED and self.options.mode is not PlanMode.DESTROY
+        )
+        if shows_moves and change.address in self.moved_from:
             change = replace(change, moved_from=self.moved_from[change.address])
         self.changes.append(change)
         self._pending.add(change)

@@ -201,4 +201,9 @@ def sequence(seed, length=4):
             edit()
         yield Step(editor.files(), editor.flags())
     if seed % 3 == 0:
-        yield Step(editor.files(), ["-destroy"])
+        # OpenTofu would destroy what a `removed` block has yet to forget, which is a listed difference.
+        files = {
+            name: text.replace("{ destroy = false }", "{ destroy = true }")
+            for name, text in editor.files().items()
+        }
+        yield Step(files, ["-destroy"])
