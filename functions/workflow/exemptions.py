@@ -1,5 +1,7 @@
 """The changes that need no review of their own."""
 
+import json
+
 from engine.addresses import InstanceAddress, Mode
 from engine.plan.consistency import surprises
 from engine.plan.model import Action, Change, Plan, Reason
@@ -11,12 +13,7 @@ _HARMLESS = (Action.CREATE, Action.UPDATE, Action.READ)
 
 def left_over(plan: Plan, admitted: Plan) -> set[str]:
     """What remains of a plan that was admitted and did not complete, now that more of it is known."""
-    if (plan.snapshot, plan.variables, plan.state_location, plan.options.mode) != (
-        admitted.snapshot,
-        admitted.variables,
-        admitted.state_location,
-        admitted.options.mode,
-    ):
+    if _inputs(plan) != _inputs(admitted):
         return set()
     earlier: dict[InstanceAddress, list[Change]] = {}
     for change in real_changes(admitted):
@@ -33,6 +30,12 @@ def left_over(plan: Plan, admitted: Plan) -> set[str]:
         for output in changed_outputs(plan)
         if output.name in outputs and _keeps(outputs[output.name], output.after)
     }
+
+
+def _inputs(plan: Plan) -> tuple[object, ...]:
+    # As text, since a stored plan has lists where a fresh one may have tuples.
+    files = json.dumps(plan.snapshot, sort_keys=True)
+    return files, plan.variables, plan.implementations, plan.state_location, plan.options.mode
 
 
 def _keeps(promised: Value, actual: Value) -> bool:
