@@ -50,7 +50,7 @@ def test_written_cases(tofu, folder, table):
 
 
 def test_null_unknown_sensitive_and_ephemeral_arguments(tofu, folder):
-    assert_none(unexplained(disagreements(tofu, folder, sample(derived_cases(), 1000))))
+    assert_none(unexplained(disagreements(tofu, folder, sample(derived_cases(), 300))))
 
 
 @pytest.mark.parametrize("seed", range(5 if is_full() else 1))
@@ -59,7 +59,7 @@ def test_generated_expressions(tofu, folder, seed):
 
 
 def test_generated_calls(tofu, folder):
-    assert_none(disagreements(tofu, folder, sample(generated_calls(0, 2000), 500)))
+    assert_none(disagreements(tofu, folder, sample(generated_calls(0, 2000), 150)))
 
 
 def test_each_difference_still_differs(tofu, folder):

@@ -85,6 +85,7 @@ def test_an_interrupted_demo_fails_and_leaves_nothing(scratch):
     assert process.returncode == 1
 
 
+@pytest.mark.full
 def test_the_demo_fails_when_a_step_does_not_happen(monkeypatch, capfd):
     example = demo._example
     monkeypatch.setattr(demo, "_example", lambda name: {**example(name), "production/typo.tf": "resource {"})

@@ -66,7 +66,7 @@ def chosen_cases(config, cases, count, seed):
 class Contract:
     cases: Sequence[Case]
     # How many cases the default run takes: for the whole life, and for each other test.
-    sampled = (6, 3)
+    sampled = (3, 1)
 
     def is_read(self, operation):
         return operation.startswith("GET ")

@@ -4,6 +4,23 @@ import os
 import random
 
 FULL = "PYTEST_FULL"
+# Files in which every test is slow, and of which the default run takes one test in so many.
+THINNED = {
+    "tests/engine/apply/test_crashes.py": 2,
+    "tests/functions/forges/test_contract.py": 2,
+    "tests/functions/plugins/test_runs.py": 2,
+    "tests/functions/workflow/test_drift.py": 2,
+    "tests/mergeform/cli/test_deploy.py": 2,
+    "tests/mergeform/cli/test_operating.py": 2,
+    "tests/mergeform/cli/test_state_history.py": 2,
+    "tests/providers/aws/test_behaviour.py": 3,
+    "tests/providers/aws/test_compute.py": 3,
+    "tests/providers/aws/test_network.py": 3,
+    "tests/providers/aws/test_s3.py": 2,
+    "tests/providers/aws/test_services.py": 3,
+    "tests/providers/aws/test_settings.py": 2,
+    "tests/providers/plugin/test_faults.py": 2,
+}
 
 
 def is_full():

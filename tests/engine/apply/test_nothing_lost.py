@@ -88,7 +88,7 @@ def carry_on_from(lab, wreck, way):
 @pytest.mark.parametrize("way", WAYS)
 def test_a_kill_between_any_two_writes(lab, wrecks, way, record_property):
     record_property("writes", " ".join(name for name, _ in wrecks))
-    for wreck in sample(wrecks, 10, seed=WAYS.index(way)):
+    for wreck in sample(wrecks, 4, seed=WAYS.index(way)):
         carry_on_from(lab, wreck, way)
 
 
@@ -115,7 +115,7 @@ def beset(process, chance):
 
 
 # 84 throttles a new bucket's HeadBucket.
-@pytest.mark.parametrize("seed", sorted({84, *sample(range(SEEDS), 12)}))
+@pytest.mark.parametrize("seed", sorted({84, *sample(range(SEEDS), 5)}))
 def test_kills_timeouts_and_throttling(lab, seed, record_property):
     chance, saved = random.Random(seed), [lab.plan]
     way = WAYS[seed % 2]
@@ -217,7 +217,7 @@ def stall(lab, stalls_at, heir_finishes):
 @pytest.mark.parametrize("heir_finishes", [False, True])
 def test_a_stalled_holder_wakes_and_neither_writes_nor_calls(lab, wrecks, heir_finishes):
     writes = sum(name.endswith(("journal", "state", "digest")) for name, _ in wrecks)
-    for stalls_at in sample(range(0, writes, 4 if heir_finishes else 1), 3):
+    for stalls_at in sample(range(0, writes, 4 if heir_finishes else 1), 2):
         lab.aws.restore(lab.start)
         assert stall(lab, stalls_at, heir_finishes) == [], stalls_at
         if heir_finishes:

@@ -1,4 +1,4 @@
-"""What a release has stored opens, whole, in every later one. `released/VERSION/` has a sample of each kind."""
+"""What a release has stored opens, whole, in every later one. `released/VERSION/` has the samples."""
 
 import json
 from importlib import import_module

@@ -4,7 +4,7 @@ from providers.builtin.terraform import TerraformProvider
 from tests.support.forges import hosting
 from tests.support.runner import Runner
 
-# The contract test holds the forges to one behaviour, and these run on each of them as well.
+# The contract test holds the forges to one behaviour, and tests/e2e uses Gitea. --full runs these on all.
 MAIN_FLOWS = {
     "test_one_comment_follows_the_pull_request",
     "test_a_fork_is_told_that_it_is_not_planned",
@@ -18,11 +18,8 @@ MAIN_FLOWS = {
 
 def pytest_generate_tests(metafunc):
     if "runner" in metafunc.fixturenames:
-        others = (
-            ["gitea", pytest.param("gitlab", marks=pytest.mark.full)]
-            if metafunc.function.__name__ in MAIN_FLOWS
-            else []
-        )
+        kinds = ("gitea", "gitlab") if metafunc.function.__name__ in MAIN_FLOWS else ()
+        others = [pytest.param(kind, marks=pytest.mark.full) for kind in kinds]
         metafunc.parametrize("runner", ["github", *others], indirect=True)
 
 

@@ -32,7 +32,7 @@ def pytest_generate_tests(metafunc):
     if "case" in metafunc.fixturenames:
         patient = metafunc.config.getoption("keyword") or metafunc.config.getoption("full")
         rest = [x for x in CASES if x.label not in ALWAYS and (patient or not x.slow_upstream)]
-        others = chosen_cases(metafunc.config, rest, 4, "interchange")
+        others = chosen_cases(metafunc.config, rest, 2, "interchange")
         cases = [case for case in CASES if case.label in ALWAYS] + others
         metafunc.parametrize("case", cases, ids=lambda case: case.label)
 
