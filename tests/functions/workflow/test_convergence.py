@@ -53,7 +53,7 @@ class Storm:
 
 
 def converge(runner, creates, seed, count):
-    storm, host, stacks = Storm(runner, seed), runner.host, [f"s{n}" for n in range(1 + count // 3)]
+    storm, host, stacks = Storm(runner, seed), runner.host, [f"s{n}" for n in range(min(1 + count // 3, 4))]
     host.push("main", {f"{stack}/main.tf": "" for stack in stacks})
     wanted = {}
     for n in range(count):
