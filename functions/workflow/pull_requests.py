@@ -5,7 +5,6 @@ from functools import cached_property
 
 from engine.diagnostics import DiagnosticError
 from functions.forges.base import (
-    ForgeError,
     ForgeUnavailable,
     MergeConflict,
     PullRequest,
@@ -16,6 +15,7 @@ from functions.reports import advice, comments
 from functions.reports.model import PlanSummary, Problem, StackReport
 from functions.reports.sections import problems
 from functions.reports.summary import problems_from
+from functions.stores.base import Conflict
 from functions.stores.jobs import Job
 from functions.stores.models import PullRecord, Review
 from functions.stores.orders import ThreadRecord
@@ -163,10 +163,10 @@ class PullRequestRun(PlanningRun):
         reason = f"{problems([self.crash], 9000)}\n\nTo try again, comment `/mergeform plan`."
         try:
             self._desk.refuse(head, "error", "The run did not finish", reason)
-        except ForgeUnavailable:
+        except (ForgeUnavailable, Busy, Conflict):
             raise
-        except ForgeError:
-            # Commenting may be what failed in the first place.
+        except Exception:
+            # Commenting, or the bucket that it needs, may be what failed in the first place.
             logger.exception("Could not comment")
             self.forge.set_status(head, comments.PLAN_CONTEXT, "error", "The run did not finish")
             if (claim := self._desk.claim()) and claim.run == self.message.run:

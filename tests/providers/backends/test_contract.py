@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -143,15 +144,23 @@ def test_state_and_lock_are_shared_with_opentofu(place, tofu):
     assert workspace in place.backend().workspaces()
     store = place.store(workspace)
 
-    with subprocess.Popen(
-        [tofu.binary, "apply", "-auto-approve"], cwd=folder, env=os.environ | tofu.env
-    ) as apply:
-        try:
-            wait_for("OpenTofu to start applying", started.exists)
-            with pytest.raises(StateLocked, match=APPLY):
-                store.lock(APPLY)
-        finally:
-            finish.touch()
+    for _ in range(2):
+        words, env = [tofu.binary, "apply", "-auto-approve", "-no-color"], os.environ | tofu.env
+        with subprocess.Popen(words, cwd=folder, env=env, stderr=subprocess.PIPE, text=True) as apply:
+            try:
+                wait_for("OpenTofu to start applying", lambda: started.exists() or apply.poll() is not None)
+                if started.exists():
+                    with pytest.raises(StateLocked, match=APPLY):
+                        store.lock(APPLY)
+                    break
+            finally:
+                if started.exists() or apply.poll() is None:
+                    finish.touch()
+            # Now and then OpenTofu finds a lock of its own, seemingly after sending the request twice.
+            errors = apply.stderr.read()
+            own_lock = re.search(r"ID: +(\S+)", errors)
+            assert own_lock, errors
+            store.force_unlock(own_lock[1])
     assert apply.returncode == 0
     outputs = read_remote_outputs(place.type, place.settings, workspace, folder, os.environ)
     assert outputs["from"].value == string("tofu")
