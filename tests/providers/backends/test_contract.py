@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import shlex
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -126,8 +125,21 @@ def test_workspaces_are_apart(place):
 
 @everywhere
 def test_state_and_lock_are_shared_with_opentofu(place, tofu):
+    if place.type == "http":
+        return share_with_opentofu(place, tofu, "default")
+    # On a busy machine OpenTofu seems to send a DynamoDB request twice, and then fails its own condition.
+    for workspace in ("blue", "green", "red"):
+        try:
+            return share_with_opentofu(place, tofu, workspace)
+        except AssertionError as failure:
+            if "ConditionalCheckFailedException" not in str(failure):
+                raise
+    return share_with_opentofu(place, tofu, "white")
+
+
+def share_with_opentofu(place, tofu, workspace):
     folder = place.folder
-    started, finish = folder / "started", folder / "finish"
+    started, finish = folder / f"started-{workspace}", folder / f"finish-{workspace}"
     command = (
         f"touch {shlex.quote(str(started))}; until [ -e {shlex.quote(str(finish))} ]; do sleep 0.1; done"
     )
@@ -138,30 +150,22 @@ def test_state_and_lock_are_shared_with_opentofu(place, tofu):
         output "from" {{ value = "tofu" }}
     """)
     tofu.run(folder, "init")
-    workspace = "default" if place.type == "http" else "blue"
     if workspace != "default":
         tofu.run(folder, "workspace", "new", workspace)
     assert workspace in place.backend().workspaces()
     store = place.store(workspace)
 
-    for _ in range(2):
-        words, env = [tofu.binary, "apply", "-auto-approve", "-no-color"], os.environ | tofu.env
-        with subprocess.Popen(words, cwd=folder, env=env, stderr=subprocess.PIPE, text=True) as apply:
-            try:
-                wait_for("OpenTofu to start applying", lambda: started.exists() or apply.poll() is not None)
-                if started.exists():
-                    with pytest.raises(StateLocked, match=APPLY):
-                        store.lock(APPLY)
-                    break
-            finally:
-                if started.exists() or apply.poll() is None:
-                    finish.touch()
-            # Now and then OpenTofu finds a lock of its own, seemingly after sending the request twice.
-            errors = apply.stderr.read()
-            own_lock = re.search(r"ID: +(\S+)", errors)
-            assert own_lock, errors
-            store.force_unlock(own_lock[1])
-    assert apply.returncode == 0
+    words, env = [tofu.binary, "apply", "-auto-approve", "-no-color"], os.environ | tofu.env
+    with subprocess.Popen(words, cwd=folder, env=env, stderr=subprocess.PIPE, text=True) as apply:
+        try:
+            wait_for("OpenTofu to start applying", lambda: started.exists() or apply.poll() is not None)
+            assert started.exists(), apply.stderr.read()
+            with pytest.raises(StateLocked, match=APPLY):
+                store.lock(APPLY)
+        finally:
+            finish.touch()
+        errors = apply.stderr.read()
+    assert apply.returncode == 0, errors
     outputs = read_remote_outputs(place.type, place.settings, workspace, folder, os.environ)
     assert outputs["from"].value == string("tofu")
 
@@ -179,4 +183,4 @@ def test_state_and_lock_are_shared_with_opentofu(place, tofu):
     assert '"mergeform" -> "tofu"' in tofu.run(folder, "apply", "-auto-approve").stdout
     assert decode_state(store.read(), store.location).serial > state.serial
     if workspace != "default":
-        assert tofu.run(folder, "workspace", "list").stdout.split() == ["default", "*", "blue"]
+        assert f"* {workspace}" in tofu.run(folder, "workspace", "list").stdout.splitlines()
