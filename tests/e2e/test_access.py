@@ -116,6 +116,7 @@ def permitted(team, keys):
     return allowed
 
 
+@pytest.mark.full
 def test_nothing_that_plans_can_write_state_or_reviews(team):
     stack = team.stack
     planner, applier = (function_keys(stack, f"{name}FunctionRoleArn") for name in ("Planner", "Apply"))
@@ -153,6 +154,7 @@ def landed(team):
     return plan, team.served.wait_for_apply(number, "app")
 
 
+@pytest.mark.full
 def test_a_stack_plans_and_applies_with_its_own_roles_secret_and_backend(team, landed):
     plan, applied = landed
     assert "assumed-role/mergeform-plan-team/" in plan.body

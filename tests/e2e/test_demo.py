@@ -77,6 +77,7 @@ def test_the_demo_walks_the_whole_path_and_can_be_kept(scratch, tmp_path):
     assert process.returncode == 0
 
 
+@pytest.mark.full
 def test_an_interrupted_demo_fails_and_leaves_nothing(scratch):
     with start([*MERGEFORM, "demo"], scratch, cwd=ROOT) as process:
         read_until(process, "Start a local AWS")

@@ -6,10 +6,22 @@ import random
 FULL = "PYTEST_FULL"
 # Files in which every test is slow, and of which the default run takes one test in so many.
 THINNED = {
+    "tests/differential/test_stacks.py": 3,
     "tests/engine/apply/test_crashes.py": 2,
+    "tests/engine/plan/test_ordering.py": 2,
+    "tests/engine/testing/test_differential.py": 2,
     "tests/functions/forges/test_contract.py": 2,
+    "tests/functions/forges/test_git.py": 2,
     "tests/functions/plugins/test_runs.py": 2,
+    "tests/functions/workflow/test_access.py": 3,
+    "tests/functions/workflow/test_applies.py": 2,
+    "tests/functions/workflow/test_commands.py": 2,
+    "tests/functions/workflow/test_dependencies.py": 2,
     "tests/functions/workflow/test_drift.py": 2,
+    "tests/functions/workflow/test_early_applies.py": 3,
+    "tests/functions/workflow/test_pull_requests.py": 2,
+    "tests/functions/workflow/test_remote_modules.py": 3,
+    "tests/functions/workflow/test_replanning.py": 3,
     "tests/mergeform/cli/test_deploy.py": 2,
     "tests/mergeform/cli/test_operating.py": 2,
     "tests/mergeform/cli/test_state_history.py": 2,
@@ -19,6 +31,7 @@ THINNED = {
     "tests/providers/aws/test_s3.py": 2,
     "tests/providers/aws/test_services.py": 3,
     "tests/providers/aws/test_settings.py": 2,
+    "tests/providers/backends/test_s3.py": 2,
     "tests/providers/plugin/test_faults.py": 2,
 }
 

@@ -34,6 +34,7 @@ def test_the_proxy_refuses_and_records_what_it_has_no_tunnel_for():
     assert proxy.refused == [f"GET http://{host}/", f"CONNECT {host}"]
 
 
+@FULL
 def test_cloudflare(tmp_path, tofu):
     def drift():
         [record] = api.records.values()
