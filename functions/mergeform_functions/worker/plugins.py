@@ -100,6 +100,8 @@ class Plugins:
             return PluginProvider(*arguments)
         provider = AwsPlugin(self.keys, *arguments, confined=self.confined)
         if launch:
+            # Most configurations use the stack's own role. One that does meets any failure again.
+            self._pool.submit(self.keys.keys, wire.GetKeys())
             # Its first call reports the failure.
             with suppress(DiagnosticError):
                 provider.launch()

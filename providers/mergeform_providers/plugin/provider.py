@@ -81,7 +81,7 @@ class PluginProvider(Provider):
         self._caller, self._configuration = Caller(), _Configuration()
         self.outwaits_throttling = self._is_aws = source in tuning.AWS
         # A block is validated with its references unknown, and again for each instance, often to the same.
-        self._valid: set[tuple[Mode, str, bytes]] = set()
+        self._valid: set[tuple[str, str | None, bytes]] = set()
 
     @property
     def _exchange(self) -> Exchange:
@@ -128,16 +128,20 @@ class PluginProvider(Provider):
         return self._exchange.pack(self.settings_schema(), settings)
 
     def validate_settings(self, settings: Value) -> Sequence[Diagnostic]:
-        reply = self._plugin.call(messages.VALIDATE_SETTINGS, config=self._packed_settings(settings))
-        return diagnostics_of(reply, self._plugin.secrets)
+        return self._validated(messages.VALIDATE_SETTINGS, self._packed_settings(settings))
 
     def validate(self, mode: Mode, type_name: str, config: Value) -> Sequence[Diagnostic]:
         client = {"client": CLIENT} if mode is Mode.MANAGED else {}
         packed = self._exchange.pack(self._exchange.schema(mode, type_name).block, config)
-        question = (mode, type_name, packed["msgpack"])
+        return self._validated(_VALIDATORS[mode], packed, type_name=type_name, **client)
+
+    def _validated(
+        self, method: messages.Method, packed: dict[str, bytes], **fields: Any
+    ) -> Sequence[Diagnostic]:
+        question = (method.name, fields.get("type_name"), packed["msgpack"])
         if question in self._valid:
             return ()
-        reply = self._plugin.call(_VALIDATORS[mode], type_name=type_name, config=packed, **client)
+        reply = self._plugin.call(method, config=packed, **fields)
         if self._is_aws and not reply.diagnostics:
             self._valid.add(question)
         return diagnostics_of(reply, self._plugin.secrets)

@@ -47,6 +47,9 @@ def test_the_aws_plugin_would_say_the_same(tofu, moto, monkeypatch):
         valid, invalid = (from_data({"cidr_block": it}, block.type) for it in ("10.0.0.0/16", "ten"))
         said = [bool(provider.validate(Mode.MANAGED, "aws_vpc", it)) for it in (valid, invalid) * 2]
         assert (said, asked) == ([False, True] * 2, ["ValidateResourceConfig"] * 3)
+        settings = provider.settings_schema().empty
+        assert [*provider.validate_settings(settings), *provider.validate_settings(settings)] == []
+        assert asked.count("ValidateProviderConfig") == 1
 
         monkeypatch.setattr(tuning, "already_upgraded", lambda block, attributes: None)
         assert [provider.upgrade(*it) for it in stored] == spared
