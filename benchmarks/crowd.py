@@ -37,9 +37,19 @@ def _rows(site: Deployed, size: int) -> Iterator[list[object]]:
 
     with site.measured("Open them all, during a drift check") as row:
         site.stack.fire_schedule("drift")
-        for name in branches:
-            repository.open_pull(name, name)
+        numbers = [repository.open_pull(name, name) for name in branches]
         sweeps = _sweeps_until(site, are_planned)
+    yield [*row, sweeps]
+
+    def are_applied() -> bool:
+        bodies = (comment["body"] for number in numbers for comment in repository.comments(number))
+        return [body.splitlines()[1] for body in bodies] == ["### Applied: 1 added"] * size
+
+    with site.measured("Merge them all") as row:
+        for number in numbers:
+            repository.merge(number)
+        sweeps = _sweeps_until(site, are_applied)
+    site.expect("parameters", site.parameters(), dict.fromkeys(branches, ("set", 1)))
     yield [*row, sweeps]
 
 

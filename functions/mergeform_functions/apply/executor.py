@@ -34,7 +34,7 @@ from mergeform_functions.reports.markdown import code
 from mergeform_functions.reports.summary import apply_report, error_report
 from mergeform_functions.runs.history import record_attempt
 from mergeform_functions.runs.run import JobRun, logger
-from mergeform_functions.runs.supervision import ApplyOrder, Supervisor, WorkerFailed
+from mergeform_functions.runs.supervision import ApplyOrder, Supervisor, WorkerBusy, WorkerFailed
 from mergeform_functions.stacks import transitions
 from mergeform_functions.stacks.outputs import published_inputs
 
@@ -194,6 +194,11 @@ class ApplyExecutor:
                 result = supervisor.apply(order)
         except StalePlan:
             return self._drop(applying, "The state has changed since.")
+        except WorkerBusy as busy:
+            # A run that got the lock meanwhile would take this for a crash, and report a failure.
+            answer = run.back_off(busy)
+            held.resume_in = answer.seconds if answer.status == "wait" else None
+            return answer
         except WorkerFailed:
             logger.exception("The worker of %s was lost in the middle of an apply", store.id)
             held.resume_in = _SETTLE_SECONDS

@@ -191,7 +191,7 @@ class Repository:
             _decode(answer)
             return True
 
-        wait_for(f"Gitea to merge pull request {number}", merged)
+        wait_for(f"Gitea to merge pull request {number}", merged, 300)
 
     def comments(self, number: int) -> list[dict[str, Any]]:
         return list(self.api("GET", f"/issues/{number}/comments"))

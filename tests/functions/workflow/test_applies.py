@@ -7,7 +7,7 @@ import pytest
 from mergeform_functions.apply import live_branch
 from mergeform_functions.forges.base import ForgeUnavailable
 from mergeform_functions.models.stack_record import StackRecord
-from mergeform_functions.runs.supervision import WorkerFailed
+from mergeform_functions.runs.supervision import WorkerBusy, WorkerFailed
 from mergeform_functions.supervisor.jobs import StackSupervisor
 from mergeform_functions.worker import job
 from tests.support.runner import CHAIN, Killed, create_table, data, parameter, suspend_after_one
@@ -309,6 +309,23 @@ def test_the_lock_is_kept_until_a_lost_workers_calls_have_ended(runner, creates,
             run = runner.applying()
     run.complete()
     assert "### Applied: 1 added" in runner.outcome(number) and len(creates) == 1
+
+
+def test_an_apply_that_waits_for_a_worker_is_not_taken_for_a_crashed_one(runner, creates, monkeypatch):
+    def is_throttled(*_):
+        raise WorkerBusy
+
+    number = runner.propose({"app/main.tf": data("a", 1)})
+    runner.host.merge(number)
+    run = runner.applying().until("work")
+    with monkeypatch.context() as patch:
+        patch.setattr(StackSupervisor, "apply", is_throttled)
+        assert [run.step().seconds for _ in range(2)] == [1, 2]
+    assert runner.applying().until("work").step().status == "wait"
+    assert runner.apply_status().state == "pending"
+    run.complete()
+    assert "### Applied: 1 added" in runner.outcome(number) and len(creates) == 1
+    assert [it.result for it in runner.history("apply")] == ["applied"] and not runner.is_locked()
 
 
 def test_a_lock_that_someone_else_holds_is_waited_for_then_reported(runner):
