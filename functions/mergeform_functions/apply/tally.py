@@ -1,6 +1,6 @@
 """Adding an apply to the attempts before it, and crediting each pull request with its own changes."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 from mergeform_functions.models.notices import Notice, Share
@@ -16,7 +16,7 @@ def tallied(blobs: Blobs, notice: Notice, pulls: Sequence[ReviewedPull], earlier
     """
     is_a_retry = earlier is None or earlier.report.kind != "applied"
     report, shares = notice.report, {}
-    owned = {pull.number: _own_changes(blobs, pull) for pull in pulls} if pulls[1:] else {}
+    owned = _own_changes(blobs, pulls) if pulls[1:] else {}
     claimed = set[str]().union(*owned.values())
     for pull in pulls:
         so_far = earlier.shares.get(pull.number, Share()) if earlier else Share()
@@ -34,9 +34,16 @@ def tallied(blobs: Blobs, notice: Notice, pulls: Sequence[ReviewedPull], earlier
     return notice.changed(report=report, shares=shares)
 
 
-def _own_changes(blobs: Blobs, pull: ReviewedPull) -> set[str]:
-    review = read_document(blobs, PlanFingerprint, pull.sign_offs[0].review) if pull.sign_offs else None
-    return review.changes.keys() - review.along if review else set()
+def _own_changes(blobs: Blobs, pulls: Sequence[ReviewedPull]) -> dict[int, set[str]]:
+    """A plan shows what was merged before it and not applied yet, which stays the earlier one's."""
+    owned, earlier = {}, defaultdict[str, list[object]](list)
+    for pull in pulls:
+        if pull.sign_offs and (review := read_document(blobs, PlanFingerprint, pull.sign_offs[0].review)):
+            own = {at for at in review.changes.keys() - review.along if review.changes[at] not in earlier[at]}
+            owned[pull.number] = own
+            for address in own:
+                earlier[address].append(review.changes[address])
+    return owned
 
 
 def _plus(counts: Mapping[str, int], made: Sequence[Sequence[str]]) -> dict[str, int]:

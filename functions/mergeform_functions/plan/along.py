@@ -8,7 +8,7 @@ from mergeform_engine.plan.saved.planfile import decode_plan
 from mergeform_functions.models.jobs import JobStack
 from mergeform_functions.models.reports import Item
 from mergeform_functions.models.reviews import PlanFingerprint
-from mergeform_functions.models.stack_record import StackRecord
+from mergeform_functions.models.stack_record import Attempt, StackRecord
 from mergeform_functions.models.stores import Blobs, read_document
 from mergeform_functions.reports import holds
 from mergeform_functions.reports.attributes import (
@@ -37,8 +37,8 @@ def comes_along(blobs: Blobs, plan: Plan, review: PlanFingerprint, record: Stack
     undone = undoings(plan)
     items = {str(it.change.object): _undoing(it, plan) for it in undone}
     addresses = {str(it.change.object) for it in undone if _only_restores(it)}
-    if record and record.last and record.outcome != "applied" and not record.reserved:
-        for item in _pending(blobs, plan, review, record):
+    if record and not record.reserved:
+        for item in (*_under_way(blobs, plan, record), *_pending(blobs, plan, review, record)):
             items.setdefault(item.address, item)
             addresses.add(item.address)
     return Along(tuple(items.values()), tuple(sorted(addresses)))
@@ -78,11 +78,22 @@ def _only_restores(undoing: Undoing) -> bool:
     )
 
 
+def _origin(attempt: Attempt) -> str:
+    return pull_requests(attempt.numbers) if attempt.pulls else f"the commit {attempt.commit[:7]}"
+
+
+def _under_way(blobs: Blobs, plan: Plan, record: StackRecord) -> Iterator[Item]:
+    if record.applying and (data := blobs.get(f"{record.applying.folder}/plan")):
+        detail = f"the apply of {_origin(record.applying.attempt)} is under way"
+        for address in sorted(continuing(plan, decode_plan(data))):
+            yield Item(address=address, label="not applied yet", detail=detail)
+
+
 def _pending(blobs: Blobs, plan: Plan, review: PlanFingerprint, record: StackRecord) -> Iterator[Item]:
     """What the branch would apply without this pull request, as far as its last attempt shows."""
-    assert record.last is not None
-    last = record.last
-    origin = pull_requests(last.numbers) if last.pulls else f"the commit {last.commit[:7]}"
+    if (last := record.last) is None or record.outcome == "applied":
+        return
+    origin = _origin(last)
 
     def shared(key: str) -> list[str]:
         other = read_document(blobs, PlanFingerprint, key) or PlanFingerprint(changes={})

@@ -7,7 +7,7 @@ import pytest
 from mergeform_engine.diagnostics import error
 from mergeform_functions.models import keys
 from mergeform_functions.models.pulls import PostedPlan
-from tests.support.runner import CHAIN, Queue, data
+from tests.support.runner import CHAIN, Queue, data, suspend_after_one
 
 VARIABLES = 'variable "delay" {}\nvariable "timeout" {}\n'
 
@@ -125,6 +125,16 @@ def test_what_a_failure_left_and_what_is_held_is_set_apart_and_credited_to_its_o
     runner.host.push("main", {"app/more.tf": data("c", 2)})
     runner.applying().complete()
     assert "**held** `terraform_data.c`" in runner.comment(runner.propose({"app/d.tf": data("d", 1)}))
+
+
+def test_what_an_apply_under_way_has_yet_to_do_is_set_apart(runner, creates):
+    runner.host.merge(first := runner.propose({"app/main.tf": CHAIN}))
+    suspend_after_one(runner.applying().until("work"), creates)
+    comment = runner.comment(runner.propose({"app/more.tf": data("c", 1)}))
+    assert (
+        f"**not applied yet** `terraform_data.b`: the apply of pull request {first} is under way" in comment
+    )
+    assert "**not applied yet** `terraform_data.c`" not in comment
 
 
 def test_a_stack_that_destroys_what_another_imports_is_warned_of(runner):

@@ -33,6 +33,14 @@ def test_each_pull_request_of_one_apply_is_credited_with_its_own_changes(runner)
     assert runner.apply_status().description == "Applied: 3 added"
 
 
+def test_a_plan_made_between_another_merge_and_its_apply_earns_no_credit_for_it(runner):
+    runner.host.merge(first := runner.propose({"app/a.tf": data("x", 1)}))
+    second = runner.propose({"app/b.tf": data("y", 1)})
+    assert "### Plan: 2 to add\n" in runner.comment(second)
+    assert "### Applied: 1 added\n" in runner.merge(second)
+    assert "### Applied: 1 added\n" in runner.outcome(first)
+
+
 def test_a_repaired_issue_says_so_and_its_findings_do_not_come_back(runner, failing_once):
     queue = Queue(runner)
     runner.land({"app/main.tf": queue.config()})
