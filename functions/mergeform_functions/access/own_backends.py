@@ -14,7 +14,7 @@ _CREDENTIALS = (
     *("access_key", "secret_key", "token", "sse_customer_key", "username", "password", "http_auth"),
     *("client_certificate_pem", "client_private_key_pem", "access_token", "credentials", "encryption_key"),
     *("sas_token", "client_secret", "client_certificate", "client_certificate_password", "oidc_token"),
-    *("customer_provided_key", "use_oidc", "oidc_request_token", "customer_provided_key"),
+    *("use_oidc", "oidc_request_token", "customer_provided_key"),
 )
 
 
